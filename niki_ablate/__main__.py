@@ -1,0 +1,3 @@
+from niki_ablate.cli import main
+
+main()

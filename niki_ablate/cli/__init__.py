@@ -1,0 +1,16 @@
+"""The command line: parse, call the API, print. Heavy libraries load inside the command that needs them."""
+
+import sys
+
+from niki_ablate.errors import AblateError
+
+
+def main() -> None:
+    from niki_ablate.cli.app import app
+    from niki_ablate.report.text import printable
+
+    try:
+        app(prog_name="niki-ablate")
+    except AblateError as error:
+        print(f"error: {printable(error)}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,32 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from niki_ablate import __version__
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"niki-ablate {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Did this one change to my agent pipeline earn its cost?
+
+    \b
+    Example:
+      niki-ablate init
+      niki-ablate run ablations/a1-reviewer-only
+    """

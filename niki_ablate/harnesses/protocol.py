@@ -1,0 +1,67 @@
+"""What the runner needs from a harness."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from niki_ablate.records import Arm, Case, Outcome, Table, Traits, Trial
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """A harness's reading of one arm."""
+
+    config: Table
+    """The effective config: defaults filled in, nothing derived. The guard compares these."""
+    identity: Table = field(default_factory=dict)
+    """All else that can change this arm's results: settings, binaries, code, named files.
+    It enters the trial ids, so it holds contents and versions, never paths or secrets."""
+    traits: Traits = field(default_factory=Traits)
+    models: tuple[str, ...] = ()
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """Shown in the manifest beside the versions of niki-ablate and Python."""
+    niki_fields: Table = field(default_factory=dict)
+    """Values for the manifest fields that only niki has, such as `niki_version` and `mode`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """One need of a harness. If it is not met, `detail` says how to meet it."""
+
+    name: str
+    ok: bool
+    detail: str
+
+
+class Harness(Protocol):
+    """Carries out trials. A harness module offers `create(ablation: Ablation) -> Harness`.
+
+    Subclass this to inherit the defaults. Only `run` may spend money; the other methods raise
+    `AblateError` for an arm or a case that the harness cannot take.
+    """
+
+    def check(self) -> list[Check]:
+        """Look for binaries, keys and tools. A failed check stops `run` before `profile` is called."""
+        return []
+
+    def profile(self, arm: Arm) -> Profile: ...
+
+    def case_identity(self, case: Case) -> object:
+        """JSON data that changes whenever the case does, including the files that it names."""
+        return case.fields
+
+    def files(self, cases: Sequence[Case]) -> list[Path]:
+        """Files and folders, beyond the ablation's folder and dataset file, that a remote worker needs."""
+        return []
+
+    async def run(self, trial: Trial) -> Outcome:
+        """Carry out one attempt within `trial.timeout_seconds`, or raise `TrialError`.
+
+        Many calls run at once on one event loop: put blocking work in `asyncio.to_thread`.
+        """
+        ...
+
+    async def close(self) -> None:
+        """Release what the trials shared. Called on the loop that ran them, also after Ctrl-C."""
+        return

@@ -1,0 +1,162 @@
+"""Loads an ablation's folder."""
+
+import glob
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from niki_ablate import files, schemas
+from niki_ablate.errors import AblateError, DesignError
+from niki_ablate.records import Arm, Budget, Claim, Table
+from niki_ablate.spec.dataset import Dataset, load_dataset
+
+FILE_NAME = "ablation.toml"
+
+
+@dataclass(frozen=True, slots=True)
+class Overrides:
+    """What the command line sets in place of `ablation.toml`. Paths are relative to the working directory."""
+
+    harness: str | None = None
+    dataset: Path | None = None
+    project: Path | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Ablation:
+    """One `ablation.toml` with its arms and dataset. `settings` is the table named after the harness."""
+
+    path: Path
+    hypothesis: str | None
+    dimension: str
+    harness: str
+    settings: Table
+    arms: tuple[Arm, ...]
+    dataset: Dataset
+    repetitions: int
+    budget: Budget
+    claim: Claim
+    watched: tuple[Path, ...]
+    project: Path | None
+    """The project that the harness works in, if it takes one."""
+    agents: Table
+    """Name → keys that are added to every arm, to repeat the ablation on several agents."""
+    agent: str | None = None
+    """Which of `agents` the arms have been given."""
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def name(self) -> str:
+        return self.folder.resolve().name
+
+    def for_agents(self, wanted: Sequence[str] = ()) -> list["Ablation"]:
+        """One ablation per wanted agent (by default all), or just this one if it lists none."""
+        for name in wanted:
+            if name not in self.agents:
+                remedy = schemas.suggestion(name, self.agents) if self.agents else "It lists no [agents]."
+                raise AblateError(f"{self.path}: agents: there is no agent {name!r}. {remedy}")
+        return [
+            replace(self, agent=name, arms=tuple(self._with_agent(arm, name) for arm in self.arms))
+            for name in self.agents
+            if not wanted or name in wanted
+        ] or [self]
+
+    def _with_agent(self, arm: Arm, name: str) -> Arm:
+        if both := sorted(arm.config.keys() & self.agents[name].keys()):
+            raise DesignError(
+                f"{arm.path}: {both[0]} is also set by agents.{name} in {self.path}. Set it in one place."
+            )
+        return replace(arm, config={**arm.config, **self.agents[name]})
+
+
+def load_ablation(location: Path, overrides: Overrides | None = None) -> Ablation:
+    """Read and validate an ablation, given its folder or its `ablation.toml`."""
+    overrides = overrides or Overrides()
+    path = location if location.is_file() else location / FILE_NAME
+    if not path.is_file():
+        raise AblateError(
+            f"{location}: no {FILE_NAME} here. Name an ablation's folder, or run: niki-ablate init"
+        )
+    document = files.read_toml(path)
+    if overrides.harness:
+        document["harness"] = overrides.harness
+    if isinstance(harness := document.get("harness"), str) and harness in ("command", "python"):
+        document.setdefault(harness, {})  # so that the schema names the missing setting
+    schemas.validate(document, "ablation", path)
+    folder = path.parent
+    settings = document.get(document["harness"], {})
+    project = overrides.project or (folder / settings["project"] if "project" in settings else None)
+    return Ablation(
+        path=path,
+        hypothesis=document.get("hypothesis"),
+        dimension=document["dimension"],
+        harness=document["harness"],
+        settings=settings,
+        arms=_arms(path, document["arms"]),
+        dataset=load_dataset(overrides.dataset or _dataset_path(path, document, settings, project)),
+        repetitions=int(document.get("repetitions", 3)),
+        budget=Budget(**_finite(path, "budget", document)),
+        claim=Claim(**_finite(path, "claim", document)),
+        watched=_watched(path, document.get("watch", [])),
+        project=project,
+        agents=document.get("agents", {}),
+    )
+
+
+def _finite(path: Path, table: str, document: Table) -> dict[str, Any]:
+    values: dict[str, Any] = document.get(table, {})
+    for key, value in values.items():
+        if not abs(value) < float("inf"):
+            raise AblateError(
+                f"{path}: {table}.{key}: {value} is not a usable number. Give one, or omit the key."
+            )
+    return values
+
+
+def _arms(path: Path, listed: Table) -> tuple[Arm, ...]:
+    if len({name.lower() for name in listed}) < len(listed):
+        raise AblateError(
+            f"{path}: arms: two names differ only in letter case and would share a folder. Rename one."
+        )
+    arms = []
+    for name, file in listed.items():
+        arm_path = _existing(path, f"arms.{name}", path.parent / file)
+        arms.append(Arm(name, arm_path, files.read_toml(arm_path)))
+    return tuple(arms)
+
+
+def _dataset_path(path: Path, document: Table, settings: Table, project: Path | None) -> Path:
+    if "dataset" in settings:
+        return _existing(
+            path,
+            f"{document['harness']}.dataset",
+            (project or Path()) / settings["dataset"],
+            "It is relative to the project: name that with --project DIR.",
+        )
+    if "dataset" not in document:
+        raise AblateError(
+            f"{path}: dataset: missing. Add the path of a TOML, CSV or JSON Lines file of cases."
+        )
+    return _existing(path, "dataset", path.parent / document["dataset"])
+
+
+def _existing(path: Path, key: str, file: Path, remedy: str = f"Paths are relative to {FILE_NAME}.") -> Path:
+    if not file.is_file():
+        raise AblateError(f"{path}: {key}: there is no file {file}. {remedy}")
+    return file
+
+
+def _watched(path: Path, patterns: Sequence[str]) -> tuple[Path, ...]:
+    watched: set[Path] = set()
+    for pattern in patterns:
+        found = {path.parent / name for name in glob.glob(pattern, root_dir=path.parent, recursive=True)}
+        if not found:
+            raise AblateError(
+                f"{path}: watch: {pattern!r} matches nothing. Paths are relative to {FILE_NAME}."
+            )
+        watched |= {match for match in found if "__pycache__" not in match.parts}
+    return tuple(sorted(watched))
