@@ -90,7 +90,12 @@ class Redactor:
             *(v for name, v in os.environ.items() if name in handed or _SECRET_VARIABLE.search(name.upper())),
         ]
         self._secrets = sorted({s.strip() for s in secrets if len(s.strip()) >= 8}, key=len, reverse=True)
-        places = (*folders, Path.cwd(), Path.home(), sys.prefix, sys.base_prefix, tempfile.gettempdir())
+        places = [
+            *map(str, (*folders, Path.cwd(), Path.home())),
+            sys.prefix,
+            sys.base_prefix,
+            tempfile.gettempdir(),
+        ]
         spelled = {spell(place) for place in places for spell in (os.path.abspath, os.path.realpath)} - {"/"}
         either = "|".join(map(re.escape, sorted(spelled, key=len, reverse=True)))
         self._places = re.compile(rf"(?:(?<=file://)|(?<![\w./>-]))(?:{either})(?![\w-])")
