@@ -5,10 +5,12 @@ from typing import Annotated
 import typer
 
 from niki_ablate import __version__
+from niki_ablate.cli import fragments
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
+app.add_typer(fragments.app, name="fragments")
 
 
 def _print_version(wanted: bool) -> None:
