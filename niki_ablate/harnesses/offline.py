@@ -1,0 +1,119 @@
+"""The built-in pipeline with tools in its roles. It needs no key and spends nothing."""
+
+import asyncio
+import contextlib
+import shlex
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from niki_ablate import files, hashing, process
+from niki_ablate.errors import TrialError
+from niki_ablate.harnesses.niki_config import SINGLE_AGENT
+from niki_ablate.harnesses.pipeline.bench import Bench, Clock
+from niki_ablate.harnesses.pipeline.harness import SCORING_SECONDS, PipelineHarness, Reading
+from niki_ablate.harnesses.pipeline.lint import find_ruff
+from niki_ablate.harnesses.pipeline.tools import Tools
+from niki_ablate.harnesses.pipeline.work import RED, Test
+from niki_ablate.harnesses.protocol import Check, Harness, Profile
+from niki_ablate.records import Outcome, Table, Trial
+from niki_ablate.spec.ablation import Ablation
+
+OPENING = (
+    "Tools played the roles (the tasks' tests, Hypothesis and ruff). "
+    "This is no evidence about niki or any model."
+)
+_WARM_UP = Test("@given(text=st.text())\ndef test_tables(text): pass", "test_tables", seed=0)
+
+
+class OfflineHarness(PipelineHarness):
+    def __init__(self, ablation: Ablation) -> None:
+        super().__init__(ablation)
+        self._shared = contextlib.ExitStack()
+        self._env = {"RAYON_NUM_THREADS": "1"}
+        self._warming = asyncio.Lock()
+
+    def check(self) -> list[Check]:
+        try:
+            find_ruff()
+        except (ImportError, FileNotFoundError):
+            return [Check("ruff", False, "Its binary is missing. Run: pip install --force-reinstall ruff")]
+        return [Check("ruff", True, version("ruff"))]
+
+    def played(self, reading: Reading) -> Table:
+        return {"roles": list(reading.chain.roles), "solo": reading.chain.topology == SINGLE_AGENT}
+
+    def describe(self, reading: Reading, shared: Profile) -> Profile:
+        versions = {name: version(name) for name in ("hypothesis", "ruff")}
+        traits = replace(
+            shared.traits,
+            live=False,
+            samples=RED in reading.chain.roles,
+            priced=True,
+            compares_cpu=True,
+            opening=OPENING,
+            closing=f"For a live run with real models: {shlex.join(self._live_command())}",
+        )
+        identity = {**shared.identity, **versions, "harness": hashing.digest_path(Path(__file__))}
+        return replace(shared, identity=identity, traits=traits, versions=versions)
+
+    def _live_command(self) -> list[str]:
+        ablation = self.ablation
+        location = ablation.folder if ablation.path.name == "ablation.toml" else ablation.path
+        command = ["niki-ablate", "run", _portable(location), "--harness", "llm"]
+        named = files.read_toml(ablation.path).get("dataset", "")
+        if (ablation.folder / named).resolve() != ablation.dataset.path.resolve():
+            command += ["--dataset", _portable(ablation.dataset.path)]
+        return command
+
+    async def run(self, trial: Trial) -> Outcome:
+        try:
+            return await self._run(trial)
+        except TrialError as error:
+            error.spend_usd = 0.0
+            raise
+
+    async def _run(self, trial: Trial) -> Outcome:
+        if RED in self.read(trial.arm).chain.roles:
+            await self._warm_up()
+        await self.require_sound(trial, self._bench(SCORING_SECONDS))
+        bench = self._bench(trial.timeout_seconds)
+        cast = Tools(bench, find_ruff(), trial.seed)
+        outcome = await self.judge(trial, cast, bench)
+        roles = {
+            role: {"cpu_seconds": round(seconds, 4), "issues": len(cast.raised.get(role, ()))}
+            for role, seconds in cast.cpu_seconds.items()
+        }
+        return replace(
+            outcome,
+            cost_usd=0.0,
+            cpu_seconds=round(bench.cpu_seconds, 4),
+            output_hash=None if outcome.timed_out else hashing.digest(cast.raised),
+            details={**outcome.details, "roles": roles},
+        )
+
+    def _bench(self, seconds: float) -> Bench:
+        return Bench(self.limits, Clock(seconds), env=self._env)
+
+    async def _warm_up(self) -> None:
+        """Let Hypothesis build its Unicode tables once, as it does on a developer's machine, in no trial."""
+        async with self._warming:
+            if "HYPOTHESIS_STORAGE_DIRECTORY" not in self._env:
+                self._env["HYPOTHESIS_STORAGE_DIRECTORY"] = str(self._shared.enter_context(process.scratch()))
+                roomy = replace(self.limits, test_cpu_seconds=60, red_inputs=1)
+                await Bench(roomy, Clock(SCORING_SECONDS), env=self._env).run([({}, _WARM_UP)])
+
+    async def close(self) -> None:
+        self._env.pop("HYPOTHESIS_STORAGE_DIRECTORY", None)
+        self._warming = asyncio.Lock()
+        self._shared.close()
+
+
+def _portable(path: Path) -> str:
+    """A path as it can stand in evidence: relative to the working directory, or else just its name."""
+    full, here = path.resolve(), Path.cwd().resolve()
+    return full.relative_to(here).as_posix() if full.is_relative_to(here) else full.name
+
+
+def create(ablation: Ablation) -> Harness:
+    return OfflineHarness(ablation)

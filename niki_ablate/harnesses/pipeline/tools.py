@@ -1,0 +1,87 @@
+"""The roles as played by tools: the task's tests, Hypothesis and ruff."""
+
+import itertools
+from collections.abc import Awaitable, Sequence
+from typing import TypeVar
+
+from niki_ablate.harnesses.pipeline.bench import Bench, tests_in
+from niki_ablate.harnesses.pipeline.lint import lint
+from niki_ablate.harnesses.pipeline.work import (
+    CODER,
+    PLANNER,
+    RED,
+    REVIEWER,
+    TESTER,
+    Code,
+    Issue,
+    Plan,
+    Task,
+    Test,
+    Work,
+)
+
+T = TypeVar("T")
+
+
+class Tools:
+    """The cast of one offline trial. `cpu_seconds` has each role's share of the bench's count."""
+
+    def __init__(self, bench: Bench, ruff: str, seed: int) -> None:
+        self._bench, self._ruff, self._seed = bench, ruff, seed
+        self.cpu_seconds: dict[str, float] = {}
+        self.raised: dict[str, list[str]] = {}
+
+    async def plan(self, task: Task) -> Plan:
+        return await self._timed(PLANNER, self._read(task))
+
+    async def submit(self, work: Work) -> None:
+        self.cpu_seconds[CODER] = 0.0
+
+    async def check_own(self, work: Work) -> list[Issue]:
+        return await self._objecting(CODER, self._failing(CODER, work, tests_in(work.task.examples)))
+
+    async def test(self, work: Work) -> list[Issue]:
+        tests = [*tests_in(work.task.tests), *(work.plan.acceptance if work.plan else ())]
+        return await self._objecting(TESTER, self._failing(TESTER, work, tests))
+
+    async def attack(self, work: Work) -> list[Issue]:
+        properties = tests_in(work.task.properties, self._seed)
+        return await self._objecting(RED, self._failing(RED, work, properties))
+
+    async def review(self, work: Work) -> list[Issue]:
+        return await self._objecting(REVIEWER, self._review(work))
+
+    async def revise(self, work: Work) -> Code | None:
+        return None
+
+    async def _read(self, task: Task) -> Plan:
+        with self._bench.counting():
+            examples = tuple(tests_in(task.examples))
+            steps = [f"Write {name}." for name in task.patch] + [f"Pass {test.name}." for test in examples]
+        return Plan("\n".join([task.description, *steps]), examples)
+
+    async def _failing(self, role: str, work: Work, tests: Sequence[Test]) -> list[Issue]:
+        failures = await self._bench.failures(work.code, tests)
+        return [Issue(role, failure.text, proof=failure.test) for failure in failures]
+
+    async def _review(self, work: Work) -> list[Issue]:
+        """Reproduced challenges come first, from each role in turn so that none crowds out another."""
+        code = work.code
+        challenges = [(issue, issue.proof) for issue in work.issues if issue.proof]
+        again = await self._bench.run([(code, proof) for _, proof in challenges])
+        upheld = [issue for (issue, _), failure in zip(challenges, again, strict=True) if failure]
+        by_role = [list(issues) for _, issues in itertools.groupby(upheld, lambda issue: issue.role)]
+        in_turn = [issue for turn in itertools.zip_longest(*by_role) for issue in turn if issue]
+        return in_turn + await lint(self._bench, self._ruff, work.patch)
+
+    async def _objecting(self, role: str, turn: Awaitable[list[Issue]]) -> list[Issue]:
+        issues = await self._timed(role, turn)
+        self.raised[role] = [issue.text for issue in issues]
+        return issues
+
+    async def _timed(self, role: str, turn: Awaitable[T]) -> T:
+        before = self._bench.cpu_seconds
+        try:
+            return await turn
+        finally:
+            self.cpu_seconds[role] = self._bench.cpu_seconds - before
