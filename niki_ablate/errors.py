@@ -15,6 +15,12 @@ class StorageError(AblateError):
     """State or evidence could not be read or written."""
 
 
+class RunStopped(AblateError):
+    """The run ended with nothing to report, and can be resumed."""
+
+    exit_code = 3
+
+
 class MissingExtra(AblateError):
     """An optional dependency is not installed."""
 

@@ -1,0 +1,1 @@
+"""From manifests to comparisons: pairing, strata, claim, warnings and differences."""

@@ -1,5 +1,6 @@
 """The command line: parse, call the API, print. Heavy libraries load inside the command that needs them."""
 
+import os
 import sys
 
 from niki_ablate.errors import AblateError
@@ -14,3 +15,9 @@ def main() -> None:
     except AblateError as error:
         print(f"error: {printable(error)}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        print(
+            printable(f"error: {where}{error.strerror or error}. Mend that and try again."), file=sys.stderr
+        )
+        sys.exit(AblateError.exit_code)

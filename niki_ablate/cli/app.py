@@ -5,11 +5,16 @@ from typing import Annotated
 import typer
 
 from niki_ablate import __version__
-from niki_ablate.cli import fragments
+from niki_ablate.cli import fragments, reading, running
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
+for command in (
+    *(running.init, running.doctor, running.run, running.status),
+    *(reading.show, reading.compare),
+):
+    app.command()(command)
 app.add_typer(fragments.app, name="fragments")
 
 

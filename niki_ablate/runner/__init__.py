@@ -1,0 +1,1 @@
+"""Plans trials, carries them out, and keeps every attempt."""

@@ -1,6 +1,7 @@
 """Loads an ablation's folder."""
 
 import glob
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,10 +9,22 @@ from typing import Any
 
 from niki_ablate import files, schemas
 from niki_ablate.errors import AblateError, DesignError
+from niki_ablate.hashing import walk
 from niki_ablate.records import Arm, Budget, Claim, Table
 from niki_ablate.spec.dataset import Dataset, load_dataset
 
 FILE_NAME = "ablation.toml"
+
+_CODE_SUFFIXES = frozenset(
+    f".{suffix}"
+    for group in (
+        "py pyi pyx sh bash zsh ps1",
+        "js mjs cjs ts tsx jsx",
+        "rb pl php lua r jl",
+        "go rs c cc cpp h java kt",
+    )
+    for suffix in group.split()
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +65,20 @@ class Ablation:
     @property
     def name(self) -> str:
         return self.folder.resolve().name
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}-{self.agent}" if self.agent else self.name
+
+    @property
+    def code(self) -> list[Path]:
+        """The source files and executables in the ablation's folder."""
+        return [
+            file
+            for file in walk(self.folder)
+            if (file.suffix.lower() in _CODE_SUFFIXES or (not file.suffix and os.access(file, os.X_OK)))
+            and not any(part.startswith(".") for part in file.relative_to(self.folder).parts)
+        ]
 
     def for_agents(self, wanted: Sequence[str] = ()) -> list["Ablation"]:
         """One ablation per wanted agent (by default all), or just this one if it lists none."""

@@ -1,0 +1,245 @@
+"""Every warning about a comparison: its symptom, its likely cause and the remedy."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from niki_ablate.analysis.pairing import MAX_UNPRICED, Pair, some
+from niki_ablate.analysis.result import Comparison, Row
+from niki_ablate.evidence.model import Manifest
+from niki_ablate.records import MIN_REPETITIONS, Notice, Outcome
+from niki_ablate.spec.guard import NO_DIMENSION
+
+CEILING, FLOOR = 0.95, 0.05
+_ENOUGH_CASES = 3
+
+
+def find_warnings(result: Comparison, pair: Pair) -> tuple[Notice, ...]:
+    found = [*pair.a.notices, *pair.b.notices, *_about_the_run(result, pair), *_about_provenance(pair)]
+    if result.paired:
+        found += [*_about_trials(result, pair), *_about_costs(result, pair), *_about_rates(result)]
+        found += _about_sameness(result, pair)
+    return tuple(dict.fromkeys(found))
+
+
+def _about_the_run(result: Comparison, pair: Pair) -> Iterator[Notice]:
+    arms = (pair.a, pair.b)
+    if result.demo:
+        yield Notice(
+            "demo",
+            f"This is a demo, not evidence: a result needs {MIN_REPETITIONS} or more repetitions of each arm "
+            "in every stratum, and no --demo.",
+        )
+    for arm in arms:
+        if not arm.complete:
+            yield Notice(
+                "incomplete",
+                f"The run of {arm.arm} is incomplete: {arm.trials_left:,} trials are left and {arm.errors:,} "
+                f"of {len(arm.trials):,} errored. Run the same command again to resume.",
+            )
+        if arm.traits.unmeasurable:
+            yield Notice(
+                "not-measurable", f"The rate of {arm.arm} is not measurable. {arm.traits.unmeasurable}"
+            )
+    if not (pair.a.design and pair.b.design):
+        yield Notice(
+            "budgets-not-checked",
+            "These files hold no configs, so equal budgets were not checked, nor that the arms differ in "
+            "one dimension only. Check that yourself, or let `niki-ablate run` make both arms.",
+        )
+    if not result.paired:
+        yield Notice(
+            "totals-only",
+            "Only totals are known, so pairing, strata, the p-value and intervals of ratios are missing, and "
+            "the interval is a conservative unpaired one. Keep each eval_report.json beside its manifest.",
+        )
+    elif unmatched := pair.a.cases.keys() ^ pair.b.cases.keys():
+        yield Notice(
+            "common-cases",
+            f"Cases that only one arm has are left out ({len(unmatched):,}): {some(unmatched, 5)}. "
+            "If they are missing for a reason, the result is biased: run them too.",
+        )
+    if result.stop_early and result.stop_early.stopped:
+        yield Notice(
+            "early-stop",
+            f"The run stopped early, at {len(pair.a.cases):,} of {result.stop_early.planned_cases:,} cases. "
+            "The overall interval is a 99% confidence sequence and the estimate tends to overstate the effect. "
+            "Strata and ratios only describe, and a claim stays undetermined: run without --stop-early for those.",
+        )
+
+
+def _about_provenance(pair: Pair) -> Iterator[Notice]:
+    a, b = pair.a, pair.b
+    if a.dirty or b.dirty:
+        yield Notice(
+            "dirty-tree",
+            "The working tree was dirty, so the recorded commit is not quite what ran. Commit, then run again.",
+        )
+    of_a, of_b = ({"niki": arm.niki_version, "commit": arm.commit, **arm.versions} for arm in (a, b))
+    changed = [f"{k} {of_a[k]} and {of_b[k]}" for k in of_a if of_a[k] and of_b.get(k) and of_a[k] != of_b[k]]
+    if changed and not (a.design and b.design and a.design.run_id == b.design.run_id):
+        yield Notice(
+            "different-versions",
+            f"The arms ran on different versions ({'; '.join(changed)}), which is a second difference. "
+            "Run both on one version.",
+        )
+    if a.period and b.period and min(len(arm.trials) or len(arm.totals) * 2 for arm in (a, b)) > 1:
+        starts, ends = (
+            [datetime.fromisoformat(getattr(p, end)) for p in (a.period, b.period)]
+            for end in ("start", "end")
+        )
+        offset = max(abs(starts[0] - starts[1]), abs(ends[0] - ends[1]))
+        if max(starts) > min(ends) or offset > max(timedelta(hours=1), (max(ends) - min(starts)) / 4):
+            yield Notice(
+                "different-periods",
+                f"The arms were not run over the same period ({a.arm} from {a.period.start[:19]}, {b.arm} from "
+                f"{b.period.start[:19]}), so drift in a model or service counts as an effect. "
+                "Run them interleaved: niki-ablate run --fresh.",
+            )
+
+
+def _about_trials(result: Comparison, pair: Pair) -> Iterator[Notice]:
+    row = result.overall
+    for figures, arm in ((row.a, pair.a), (row.b, pair.b)):
+        if figures.errors:
+            cause = next(
+                (f" First cause: {r.outcome.error[:200]}" for r in arm.trials if r.outcome.error), ""
+            )
+            yield Notice(
+                "errors",
+                f"{figures.errors:,} of {figures.trials:,} trials of {arm.arm} errored and are left out of "
+                f"its rate. Run them again.{cause}",
+            )
+        if figures.timeouts:
+            yield Notice(
+                "timeouts",
+                f"{figures.timeouts:,} of {figures.trials:,} trials of {arm.arm} ran out of time and count as "
+                "misses. If the limit is not part of the question, raise budget.timeout_seconds.",
+            )
+    tried = [c.id for c in pair.cases if c.expected_caught and pair.a.by_case[c.id] and pair.b.by_case[c.id]]
+    if lost := set(tried) - pair.rated:
+        yield Notice(
+            "cases-without-result",
+            f"Cases whose trials all errored in one arm are left out of both rates ({len(lost):,}): "
+            f"{some(lost, 5)}. Mend the cause and run them again.",
+        )
+    if decided := [name for name, each in _rows(result) if each.errors_decide]:
+        yield Notice(
+            "errors-decide",
+            f"The verdict or claim for {', '.join(decided)} would change with how the errored trials ended, "
+            "so it is withheld. Run those trials again.",
+        )
+    counts = {len(arm.by_case[case_id]) for arm in (pair.a, pair.b) for case_id in tried}
+    if len(counts) > 1 and result.complete:
+        yield Notice(
+            "uneven-repetitions",
+            f"Cases have from {min(counts)} to {max(counts)} repetitions. Each case weighs the same, but "
+            "min–max covers unequal sets. Check for missing or doubled rows.",
+        )
+
+
+def _about_costs(result: Comparison, pair: Pair) -> Iterator[Notice]:
+    unpriced = pair.unpriced(result.cost_unit)
+    if result.cost_unit is None:
+        yield Notice(
+            "cost-unknown", "Costs are unknown, not zero. To compare them, record cost_usd or tokens."
+        )
+    elif unpriced:
+        effect = ", and no cost claim is judged" if unpriced > MAX_UNPRICED else ""
+        yield Notice(
+            "unpriced",
+            f"The cost of {unpriced:.1%} of an arm's trials is unknown. Totals assume that they cost as much as "
+            f"the others, the ratio covers the cases priced in both arms{effect}. Record every trial's cost.",
+        )
+    if result.cost_unit == "tokens":
+        yield Notice(
+            "cost-in-tokens",
+            "Dollars are unknown or zero, so costs are compared in tokens, which weighs all models and both "
+            "directions alike. Supply prices to compare dollars.",
+        )
+
+
+def _about_rates(result: Comparison) -> Iterator[Notice]:
+    for code, low, high, cause in (
+        ("ceiling", CEILING, 1, "too easy to show a difference. Add harder ones"),
+        (
+            "floor",
+            0,
+            FLOOR,
+            "too hard to show a difference, or scoring is broken. Read some trials",
+        ),
+    ):
+        stuck = [
+            name
+            for name, row in (result.strata.items() or _rows(result))
+            if all(rate is not None and low <= rate <= high for rate in (row.a.rate.mean, row.b.rate.mean))
+        ]
+        if stuck:
+            yield Notice(
+                code, f"Both arms are at the {code} in: {', '.join(stuck)}. Those tasks look {cause}."
+            )
+    few = [
+        f"{name} has {row.differing_cases} and needs {row.differing_needed}"
+        for name, row in _rows(result)
+        if row.verdict == "inconclusive"
+        and row.p_value is not None
+        and (row.differing_cases or 0) < (row.differing_needed or 0)
+    ]
+    if few:
+        yield Notice(
+            "too-few-differences",
+            f"Too few cases differ between the arms to show a difference: {'; '.join(few[:8])}. Add cases.",
+        )
+    row = result.overall
+    for more, less in ((row.a, row.b), (row.b, row.a)):
+        rose = (more.rate.mean or 0) > (less.rate.mean or 0) and less.rate.mean is not None
+        if (
+            rose
+            and more.false_alarms
+            and less.false_alarms
+            and more.false_alarms.rate > less.false_alarms.rate
+        ):
+            yield Notice(
+                "false-alarms",
+                f"{more.name} catches more, but its false alarms on controls rose too ({less.false_alarms.rate:.0%} "
+                f"to {more.false_alarms.rate:.0%}): it may just flag more. Grade its catches with `niki-ablate grade`.",
+            )
+
+
+def _about_sameness(result: Comparison, pair: Pair) -> Iterator[Notice]:
+    if len(pair.rated) < _ENOUGH_CASES:
+        return
+    a, b = (_outputs(arm, pair) for arm in (pair.a, pair.b))
+    for arm, outputs in ((pair.a, a), (pair.b, b)):
+        repeated = [case for case in outputs if len(case) > 1]
+        if arm.traits.samples is not False and repeated and all(len(set(c.values())) == 1 for c in repeated):
+            yield Notice(
+                "identical-repetitions",
+                f"Every repetition of {arm.arm} is identical. Unless it is deterministic, a cache is answering "
+                "or the seed is fixed: turn the cache off, or pass each trial's seed on.",
+            )
+    same = all(of_a[n] == of_b[n] for of_a, of_b in zip(a, b, strict=True) for n in of_a.keys() & of_b.keys())
+    if same and result.dimension != NO_DIMENSION:
+        yield Notice(
+            "identical-outputs",
+            "Both arms gave the same outputs in every trial. Did the change arrive? "
+            "Check that the system under test really reads it.",
+        )
+
+
+def _outputs(arm: Manifest, pair: Pair) -> list[dict[int, object]]:
+    return [
+        {
+            row.repetition: _signature(row.outcome)
+            for row in arm.by_case[case.id]
+            if row.outcome.caught is not None
+        }
+        for case in pair.cases
+    ]
+
+
+def _signature(outcome: Outcome) -> object:
+    return outcome.caught, outcome.output_hash or outcome.findings or (outcome.cost_usd, outcome.tokens)
+
+
+def _rows(result: Comparison) -> list[tuple[str, Row]]:
+    return [("all cases", result.overall), *result.strata.items()]

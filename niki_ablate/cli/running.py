@@ -1,0 +1,157 @@
+"""The commands that prepare and carry out a run."""
+
+import contextlib
+import shlex
+import shutil
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from niki_ablate.cli import shared
+from niki_ablate.cli.shared import Format, PlainFormat, say
+from niki_ablate.report.text import one_line
+
+
+def init(
+    directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write.")] = Path(),
+    template: Annotated[
+        str, typer.Option(metavar="T", help="niki (A1 to A3), command, python or skill.")
+    ] = "niki",
+    source: Annotated[
+        Path | None, typer.Option("--from", metavar="FILE", help="Convert this agentablate.yaml instead.")
+    ] = None,
+) -> None:
+    """Write a runnable ablation with its dataset.
+
+    \b
+    Example:
+      niki-ablate init --template python
+    """
+    from niki_ablate.api import starting
+
+    folders = starting.init(directory, template, source)
+    for folder in folders:
+        print(one_line(f"wrote {folder}"))
+    program = (
+        "niki-ablate" if shutil.which("niki-ablate") else f"{shlex.quote(sys.executable)} -m niki_ablate"
+    )
+    print(one_line(f"next: {program} run {shlex.quote(str(folders[0]))}"))
+
+
+def doctor(
+    ablation: shared.AblationPath,
+    harness: shared.HarnessName = None,
+    dataset: shared.DatasetPath = None,
+    project: shared.Project = None,
+    agent: shared.Agents = None,
+    demo: shared.Demo = False,
+) -> None:
+    """Check an ablation and its harness, spending nothing.
+
+    \b
+    Example:
+      niki-ablate doctor ablations/a1-reviewer-only --harness llm
+    """
+    from niki_ablate.api import running
+    from niki_ablate.errors import AblateError
+    from niki_ablate.report import listings
+    from niki_ablate.runner.options import RunOptions
+
+    options = RunOptions(harness=harness, dataset=dataset, project=project, agents=agent or (), demo=demo)
+    found = running.doctor(ablation, options)
+    print("\n\n".join(map(listings.diagnosis, found)))
+    if missing := [check.name for each in found for check in each.checks if not check.ok]:
+        raise AblateError(f"{ablation} is not ready to run. Missing: {', '.join(dict.fromkeys(missing))}.")
+
+
+def run(
+    ablations: Annotated[list[Path], typer.Argument(metavar="ABLATION...", help="Ablations' folders.")],
+    difficulty: shared.Difficulty = None,
+    repetitions: shared.Repetitions = None,
+    demo: shared.Demo = False,
+    limit: shared.Limit = None,
+    case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this case. Repeatable.")] = None,
+    arm: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this variant. Repeatable.")
+    ] = None,
+    agent: shared.Agents = None,
+    harness: shared.HarnessName = None,
+    dataset: shared.DatasetPath = None,
+    project: shared.Project = None,
+    jobs: shared.Jobs = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The ablation's seed from now on.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="New trials under a new seed.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The evidence folder.")] = None,
+    max_spend: Annotated[float | None, typer.Option(metavar="USD", help="Cap the command's spend.")] = None,
+    stop_early: Annotated[
+        bool, typer.Option("--stop-early", help="Stop once the verdict is settled.")
+    ] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    style: shared.Style = Format.table,
+    fail_on: shared.FailOn = None,
+) -> None:
+    """Run or resume ablations, and write their evidence.
+
+    \b
+    Example:
+      niki-ablate run ablations/a1-reviewer-only --difficulty easy
+    """
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        from niki_ablate.api import running
+        from niki_ablate.cli.progress import TerminalListener
+        from niki_ablate.runner.options import RunOptions
+
+        options = RunOptions(
+            difficulty=difficulty or (),
+            cases=case or (),
+            arms=arm or (),
+            agents=agent or (),
+            limit=limit,
+            repetitions=repetitions,
+            demo=demo,
+            harness=harness,
+            dataset=dataset,
+            project=project,
+            jobs=jobs,
+            seed=seed,
+            fresh=fresh,
+            out=out,
+            max_spend=max_spend,
+            stop_early=stop_early,
+            scheduler=scheduler,
+        )
+        with contextlib.closing(TerminalListener()) as listener:
+            runs = running.run(*ablations, options=options, listener=listener)
+    except KeyboardInterrupt:
+        say("Interrupted. Finished trials are kept. To resume, run the same command again:")
+        print(one_line(f"  niki-ablate {shlex.join(sys.argv[1:])}"), file=sys.stderr)
+        raise typer.Exit(130) from None
+    for each in runs:
+        say(f"evidence: {each.folder}")
+    results = [comparison for each in runs for comparison in each.comparisons]
+    shared.print_results(results, style)
+    if not all(each.complete for each in runs):
+        raise typer.Exit(3)
+    shared.enforce(results, fail_on)
+
+
+def status(style: shared.PlainStyle = PlainFormat.table) -> None:
+    """List the runs here: progress, spend and verdict.
+
+    \b
+    Example:
+      niki-ablate status
+    """
+    from niki_ablate.api import running
+    from niki_ablate.report import listings
+
+    if style == PlainFormat.json:
+        shared.print_json(running.status())
+    else:
+        print(listings.status(running.status()))

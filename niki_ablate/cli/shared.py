@@ -1,0 +1,87 @@
+"""Options that several commands take, and how results and gates are printed."""
+
+import sys
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from niki_ablate.report.text import wrap
+
+if TYPE_CHECKING:
+    from niki_ablate.analysis.result import Comparison
+
+
+class Format(StrEnum):
+    table = "table"
+    markdown = "markdown"
+    json = "json"
+    csv = "csv"
+
+
+class PlainFormat(StrEnum):
+    table = "table"
+    json = "json"
+
+
+class Gate(StrEnum):
+    worse = "worse"
+    not_better = "not-better"
+    claim_not_met = "claim-not-met"
+
+
+AblationPath = Annotated[Path, typer.Argument(metavar="ABLATION", help="An ablation's folder.")]
+RunPath = Annotated[
+    Path, typer.Argument(metavar="RUN", help="An evidence folder, or an ablation's for its latest run.")
+]
+Style = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+PlainStyle = Annotated[PlainFormat, typer.Option("--format", help="How to print the result.")]
+FailOn = Annotated[Gate | None, typer.Option(help="Exit 1 on this outcome, and on an incomplete run.")]
+Difficulty = Annotated[list[str] | None, typer.Option(metavar="D", help="Only this stratum. Repeatable.")]
+Repetitions = Annotated[int | None, typer.Option(metavar="N", help="Repetitions per case; at least 3.")]
+Limit = Annotated[int | None, typer.Option(metavar="N", help="A pilot: N cases, drawn from all strata.")]
+HarnessName = Annotated[str | None, typer.Option(metavar="NAME", help="Use this harness instead.")]
+DatasetPath = Annotated[Path | None, typer.Option(metavar="FILE", help="Use this dataset instead.")]
+Project = Annotated[Path | None, typer.Option(metavar="DIR", help="The git project that niki works in.")]
+Agents = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this agent. Repeatable.")]
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", help="Trials at a time. Default: the cores, at most 8.")
+]
+Demo = Annotated[
+    bool, typer.Option("--demo", help="Allow under 3 repetitions (default 1); marked as no evidence.")
+]
+
+
+def say(message: str) -> None:
+    print(wrap(message, "  "), file=sys.stderr)
+
+
+def print_json(data: object) -> None:
+    import dataclasses
+    import json
+
+    print(json.dumps(data, indent=2, allow_nan=False, default=dataclasses.asdict))
+
+
+def print_results(results: Sequence["Comparison"], style: str) -> None:
+    """Warnings go first and to stderr, so that the last lines on a terminal are the conclusion."""
+    from niki_ablate.report.formats import render
+
+    for result in results:
+        whose = f"{result.agent or result.ablation or ''} {result.overall.b.name}: ".lstrip() * (
+            len(results) > 1
+        )
+        for warning in result.warnings:
+            say(f"warning [{warning.code}]: {whose}{warning.message}")
+    print(render(results, style))
+
+
+def enforce(results: Sequence["Comparison"], fail_on: Gate | None) -> None:
+    from niki_ablate.api.comparing import gate
+
+    if fail_on and (reasons := gate(results, fail_on)):
+        for reason in reasons:
+            say(f"gate {fail_on} failed: {reason}.")
+        raise typer.Exit(1)

@@ -1,0 +1,157 @@
+"""One arm's evidence, whether it comes from our manifest or from another tool."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from niki_ablate.records import UNLABELLED, Budget, Claim, Notice, Outcome, Table, Traits
+
+MAX_ERROR_SHARE = 0.10
+
+
+@dataclass(frozen=True, slots=True)
+class CaseInfo:
+    """What evidence keeps of a case: its short labels, such as `category`, and a hash of its content."""
+
+    id: str
+    difficulty: str = UNLABELLED
+    expected_caught: bool = True
+    labels: Mapping[str, str] = field(default_factory=dict)
+    hash: str | None = None
+
+    def label(self, name: str) -> str:
+        return self.difficulty if name == "difficulty" else self.labels.get(name, UNLABELLED)
+
+
+@dataclass(frozen=True, slots=True)
+class TrialRow:
+    """A trial's last attempt, with `spend_usd` covering all of its attempts."""
+
+    case_id: str
+    repetition: int
+    outcome: Outcome
+    id: str | None = None
+    attempts: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """One repetition of which only the sums are known."""
+
+    n_cases: int
+    rate: float
+    cost_usd: float | None = None
+    baseline_rate: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Grade:
+    case_id: str
+    repetition: int
+    merge_worthy: bool
+    reviewer: str
+    note: str
+    date: str
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """How the cases were chosen from the dataset; all of them by default."""
+
+    difficulty: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+    limit: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    """From the first trial's start to the last one's end, as ISO times with a UTC offset."""
+
+    start: str
+    end: str
+
+
+@dataclass(frozen=True, slots=True)
+class EarlyStop:
+    """The run was under the stopping rule. If `stopped`, the manifest holds the cases up to the stop."""
+
+    planned_cases: int
+    stopped: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Design:
+    """What only our own manifests know: the ablation, and all that was fixed before the run."""
+
+    ablation: str
+    agent: str | None
+    run_id: str
+    arms: tuple[str, ...]
+    hypothesis: str | None
+    dimension: str
+    config: Table
+    identity_hash: str
+    """Binds what else shaped the arm's trials: harness, code, named files, timeout."""
+    slice: Slice
+    budget: Budget
+    claim: Claim
+    seed: int
+    repetitions: int
+    stop_early: EarlyStop | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """One arm. It has either `trials` on `cases` or, failing that, `totals` per repetition."""
+
+    arm: str
+    harness: str
+    cases: Mapping[str, CaseInfo] = field(default_factory=dict)
+    trials: Sequence[TrialRow] = ()
+    totals: Sequence[Totals] = ()
+    grades: Sequence[Grade] = ()
+    design: Design | None = None
+    traits: Traits = field(default_factory=Traits)
+    demo: bool = False
+    unfinished: bool = False
+    """Set by an importer whose file says that the run did not end."""
+    date_utc: str | None = None
+    period: Period | None = None
+    dataset: str | None = None
+    mode: str | None = None
+    niki_version: str | None = None
+    commit: str | None = None
+    dirty: bool | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+    models: tuple[str, ...] = ()
+    fixture_warnings: tuple[str, ...] | None = None
+    unused_spend_usd: float = 0.0
+    """Paid for trials that are not listed: past an early stop, or without their pair."""
+    unpriced_attempts: int = 0
+    """Attempts of unknown cost, such as those cut off by a crash, which `spend_usd` lacks."""
+    notices: tuple[Notice, ...] = ()
+
+    @cached_property
+    def by_case(self) -> Mapping[str, Sequence[TrialRow]]:
+        grouped: dict[str, list[TrialRow]] = {case_id: [] for case_id in self.cases}
+        for row in self.trials:
+            grouped[row.case_id].append(row)
+        return grouped
+
+    @cached_property
+    def errors(self) -> int:
+        return sum(row.outcome.caught is None for row in self.trials)
+
+    @property
+    def trials_left(self) -> int:
+        return len(self.cases) * self.design.repetitions - len(self.trials) if self.design else 0
+
+    @property
+    def complete(self) -> bool:
+        too_many_errors = self.errors > MAX_ERROR_SHARE * len(self.trials) + 1e-9
+        return not (self.unfinished or self.trials_left or too_many_errors)
+
+    @cached_property
+    def spend_usd(self) -> float | None:
+        paid = [usd for row in self.trials if (usd := row.outcome.paid_usd) is not None]
+        return round(sum(paid) + self.unused_spend_usd, 10) if paid else None

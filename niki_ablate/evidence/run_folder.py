@@ -1,0 +1,41 @@
+"""A run's evidence folder: one subfolder with a manifest per arm, and the derived files beside them."""
+
+from pathlib import Path
+
+from niki_ablate import files
+from niki_ablate.errors import AblateError
+from niki_ablate.evidence.manifest import FILE_NAME, from_document, is_ours, read_manifest
+from niki_ablate.evidence.model import Manifest
+
+COMPARISON = "comparison.json"
+REPORT = "report.md"
+
+
+def manifest_paths(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"*/{FILE_NAME}"))
+
+
+def read_run(folder: Path) -> list[Manifest] | None:
+    """The arms, the reference first; None if the folder holds no run of ours."""
+    paths = manifest_paths(folder)
+    if not paths or not is_ours(document := files.read_json(paths[0])):
+        return None
+    first = from_document(document, paths[0])
+    del document
+    assert first.design
+    manifests = []
+    for arm in first.design.arms:
+        path = folder / arm / FILE_NAME
+        if not path.exists():
+            raise AblateError(
+                f"{folder}: the manifest of arm {arm!r} is missing. Restore it, or run the ablation again."
+            )
+        manifest = first if path == paths[0] else read_manifest(path)
+        assert manifest.design
+        if (manifest.arm, manifest.design.run_id) != (arm, first.design.run_id):
+            raise AblateError(
+                f"{path}: this is arm {manifest.arm!r} of run {manifest.design.run_id}, not arm {arm!r} "
+                f"of run {first.design.run_id}. Restore the right file."
+            )
+        manifests.append(manifest)
+    return manifests

@@ -1,0 +1,170 @@
+"""What a comparison says in words. Nothing here is escaped: each format does that."""
+
+from niki_ablate.analysis.pairing import some
+from niki_ablate.analysis.result import Comparison, Provenance, RedCatches
+from niki_ablate.analysis.warnings import CEILING
+from niki_ablate.evidence.model import Slice
+from niki_ablate.report import numbers
+from niki_ablate.report.numbers import counted, percent
+
+
+def title(result: Comparison) -> str:
+    row = result.overall
+    repetitions = min(side.repetitions for side in result.provenance.values())
+    parts = [
+        None if result.complete else "INCOMPLETE",
+        "DEMO" if result.demo else None,
+        result.ablation or f"{row.a.name} → {row.b.name}",
+        result.agent and f"agent {result.agent}",
+        result.dimension,
+        f"harness {result.harness}",
+        f"{counted(row.n_cases, 'case')} × {counted(repetitions, 'repetition')}",
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def conclusion(result: Comparison) -> list[str]:
+    """The sentences to paste: the verdict, what B keeps at what cost, and the claim."""
+    return [*filter(None, (verdict(result), _trade(result), _claim(result), _overbuilt(result)))]
+
+
+def verdict(result: Comparison) -> str:
+    row, rate = result.overall, f"{result.measure} rate"
+    a, b = row.a.name, row.b.name
+    status = "Demo, not evidence. " * result.demo + "Incomplete run. " * (not result.complete)
+    if row.difference is None:
+        why = "is not measurable for both arms" if row.n_cases else "has no case with a result in both arms"
+        return f"{status}No verdict: the {rate} {why}."
+    digits = numbers.decimals(row.n_cases)
+    size = f"{numbers.points(row.difference.estimate, digits)} points of {rate}"
+    evidence = ", ".join(
+        filter(None, (f"{size} {numbers.limits(row.difference, digits)}", numbers.p_value(row.p_adjusted)))
+    )
+    if row.verdict in ("better", "worse"):
+        return f"{status}{b} is {row.verdict} than {a}: {evidence}."
+    if row.verdict == "equivalent":
+        margin = f"{100 * result.claim.equivalence_margin:g}"
+        return f"{status}{b} is equivalent to {a} within {margin} points on these tasks: {evidence}."
+    reading = (
+        "level with" if not row.difference.estimate else "above" if row.difference.estimate > 0 else "below"
+    )
+    ending = "; errored trials decide it" if row.errors_decide else _settle(row.cases_for_verdict)
+    return f"{status}Inconclusive: {b} measured {reading} {a}, {evidence}{ending}."
+
+
+def _settle(cases: int | None) -> str:
+    return f"; about {cases:,} cases would settle it" if cases else ""
+
+
+def _trade(result: Comparison) -> str | None:
+    row = result.overall
+    unit = {"cpu_seconds": " in CPU seconds", "tokens": " in tokens"}.get(result.cost_unit or "", "")
+    cost = row.cost_ratio and f"{numbers.ratio(row.cost_ratio)} of the cost{unit}"
+    if row.retention:
+        verb = "keeps" if row.retention.estimate <= 1 else "reaches"
+        kept = f"{row.b.name} {verb} {numbers.ratio(row.retention)} of the {result.measure} rate"
+        return f"{kept} at {cost}." if cost else f"{kept}."
+    return f"{row.b.name} takes {cost}." if cost else None
+
+
+def _claim(result: Comparison) -> str | None:
+    claim, row = result.claim, result.overall
+    if row.claim is None:
+        return None
+    kept = claim.min_retention and f"≥ {100 * claim.min_retention:g}%"
+    cost = claim.max_cost_ratio and f"≤ {100 * claim.max_cost_ratio:g}%"
+    terms = f"{kept} at {cost}" if kept and cost else f"{kept} of the rate" if kept else f"{cost} of the cost"
+    return f"Claim ({terms}): {row.claim}{_settle(row.cases_for_claim)}."
+
+
+def _overbuilt(result: Comparison) -> str | None:
+    claim, row = result.claim, result.overall
+    cheaper = claim.min_retention and claim.max_cost_ratio and claim.max_cost_ratio < 1
+    if not (cheaper and result.live and result.complete and not result.demo and result.measure == "catch"):
+        return None
+    if row.claim == "met":
+        return f"For the class of defect in this dataset, {row.a.name} is overbuilt."
+    categories = result.strata if result.by == "category" else result.categories
+    if met := [name for name, category in categories.items() if category.claim == "met"]:
+        return f"For {', '.join(met)} defects alone it is met (unadjusted), so there {row.a.name} looks overbuilt."
+    return None
+
+
+def strata_reading(result: Comparison) -> str | None:
+    """Where the arms diverge or, if nowhere, whether the tasks look too easy or are too few."""
+    rows = {name: row for name, row in result.strata.items() if row.difference}
+    if len(rows) < 2 or (result.stop_early and result.stop_early.stopped):
+        return None
+    groups: dict[str, list[str]] = {}
+    for name, row in rows.items():
+        lowest = min(row.a.rate.mean or 0, row.b.rate.mean or 0)
+        if row.verdict in ("better", "worse"):
+            reading = f"{row.b.name} is {row.verdict}"
+        elif lowest >= CEILING:
+            reading = "the tasks look too easy to tell the arms apart"
+        elif row.verdict == "equivalent":
+            reading = "the arms are equivalent within the margin"
+        else:
+            reading = "errored trials decide" if row.errors_decide else "the tasks are too few to tell"
+        groups.setdefault(reading, []).append(name)
+    return " ".join(f"On {' and '.join(names)}, {text}." for text, names in groups.items())
+
+
+def red_reading(result: Comparison) -> str | None:
+    if (red := result.red) is None:
+        return None
+    reduction = red.false_approval_reduction_pct
+    graded = (
+        f"Without those ruled noise: {_red(red.without_noise)}."
+        if red.without_noise
+        else "They are ungraded."
+    )
+    return (
+        f"caught_by_red in {red.arm}: {_red(red.caught_by_red)}. {graded} "
+        f"false_approval_reduction_pct of {red.arm} against {red.other}: "
+        + ("undefined." if reduction is None else f"{numbers.points(reduction / 100, 1)}.")
+    )
+
+
+def _red(catches: RedCatches) -> str:
+    named = f" ({some(catches.only_red, 6)})" if catches.only_red else ""
+    return f"{counted(catches.trials, 'trial')}, with {counted(len(catches.only_red), 'case')} that only Red caught{named}"
+
+
+def provenance(result: Comparison) -> str:
+    """One line if both arms agree, else each arm's own."""
+    a, b = (_origin(result.provenance[side]) for side in "ab")
+    row = result.overall
+    return (
+        a
+        if a == b
+        else " | ".join(f"{arm.name}: {text or 'unknown'}" for arm, text in ((row.a, a), (row.b, b)))
+    )
+
+
+def _origin(side: Provenance) -> str:
+    parts = [
+        side.date_utc,
+        *(f"{name} {side.versions[name]}" for name in ("niki-ablate", "niki") if name in side.versions),
+        side.commit and f"commit {side.commit[:10]}{' (dirty)' if side.dirty else ''}",
+        side.dataset and f"dataset {side.dataset}{f' ({_slice(side.slice)})' if side.slice else ''}",
+        f"models {', '.join(side.models)}" if side.models else None,
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def _slice(cut: Slice) -> str:
+    named = [counted(len(cut.cases), "named case")] if cut.cases else []
+    pilot = [f"pilot of {cut.limit}"] if cut.limit else []
+    return ", ".join([*cut.difficulty, *named, *pilot]) or "all cases"
+
+
+def legend(result: Comparison) -> str:
+    adjusted = (
+        " Verdicts of strata use Holm's correction; their intervals are unadjusted." if result.strata else ""
+    )
+    approximate = " The cost ratio's interval is approximate." if result.overall.cost_ratio else ""
+    level = percent(result.overall.difference.level) if result.overall.difference else "95%"
+    return (
+        f"Rates are means (min–max over repetitions); brackets are {level} intervals.{adjusted}{approximate}"
+    )

@@ -1,0 +1,62 @@
+"""One attempt at a trial, the same on this machine and on a cluster's worker."""
+
+import re
+import time
+import traceback
+from dataclasses import dataclass, replace
+
+from niki_ablate import limits
+from niki_ablate.errors import AblateError, TrialError
+from niki_ablate.evidence.outcomes import check_outcome
+from niki_ablate.harnesses.protocol import Harness
+from niki_ablate.records import Outcome, Trial
+from niki_ablate.redact import Redactor
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """A redacted outcome and, if it is an error, what to do about it."""
+
+    outcome: Outcome
+    retry_after: float | None = None
+    fatal: bool = False
+
+
+async def attempt(harness: Harness, trial: Trial, redactor: Redactor) -> Result:
+    """Whatever goes wrong in the harness harms only this trial."""
+    began = time.monotonic()
+    try:
+        result = Result(await harness.run(trial))
+        check_outcome(result.outcome)
+    except TrialError as error:
+        outcome = Outcome(
+            caught=None, error=str(error), spend_usd=error.spend_usd, failure=error.failure, raw=error.raw
+        )
+        result = Result(outcome, error.retry_after, error.fatal)
+    except AblateError as error:
+        result = Result(Outcome(caught=None, error=str(error)), fatal=True)
+    except Exception as error:
+        raw = {"traceback.txt": traceback.format_exc()}
+        result = Result(Outcome(caught=None, error=f"{type(error).__name__}: {error}", raw=raw))
+    outcome = _redacted(result.outcome, redactor, round(time.monotonic() - began, 3))
+    return Result(outcome, result.retry_after, result.fatal)
+
+
+def _redacted(outcome: Outcome, redactor: Redactor, seconds: float) -> Outcome:
+    def short(text: str) -> str:
+        # Masked before the final cut, which could otherwise leave half a secret standing.
+        text = redactor.text(text[: 4 * limits.TEXT_CHARACTERS]).encode(errors="replace").decode()
+        return text if len(text) <= limits.TEXT_CHARACTERS else text[: limits.TEXT_CHARACTERS] + "…"
+
+    return replace(
+        outcome,
+        duration_seconds=seconds if outcome.duration_seconds is None else outcome.duration_seconds,
+        error=outcome.error and short(outcome.error),
+        models=tuple(map(short, outcome.models)),
+        findings=tuple(
+            replace(finding, text=short(finding.text), location=finding.location and short(finding.location))
+            for finding in outcome.findings[: limits.FINDINGS]
+        ),
+        details=outcome.details and redactor.data(outcome.details),
+        raw={re.sub(r"^\.|[^\w.-]", "_", name): redactor.secrets(text) for name, text in outcome.raw.items()},
+    )

@@ -1,0 +1,31 @@
+"""Where attempts are carried out."""
+
+from typing import Protocol
+
+from niki_ablate.records import Trial
+from niki_ablate.runner.attempt import Result, attempt
+from niki_ablate.runner.plan import Plan
+
+
+class Executor(Protocol):
+    async def open(self) -> int:
+        """Get ready, and say how many attempts may run at once."""
+        ...
+
+    async def attempt(self, plan: Plan, trial: Trial) -> Result: ...
+
+    async def close(self) -> None: ...
+
+
+class LocalExecutor:
+    def __init__(self, jobs: int) -> None:
+        self._jobs = jobs
+
+    async def open(self) -> int:
+        return self._jobs
+
+    async def attempt(self, plan: Plan, trial: Trial) -> Result:
+        return await attempt(plan.harness, trial, plan.redactor)
+
+    async def close(self) -> None:
+        return

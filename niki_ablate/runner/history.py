@@ -1,0 +1,56 @@
+"""Looking up the runs of the working directory."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from niki_ablate.runner.journal import EVENTS, is_in_use, journal_path
+from niki_ablate.runner.store import RunRecord, Store
+
+
+@dataclass(frozen=True, slots=True)
+class RunStatus:
+    ablation: str
+    state: str
+    """One of "running", "interrupted", "incomplete" and "complete"."""
+    done: int
+    planned: int
+    spend_usd: float | None
+    verdict: str | None
+    folder: str | None
+
+
+@contextlib.contextmanager
+def existing_store(warn: Callable[[str], None]) -> Iterator[Store | None]:
+    """The store if anything has run here. Looking does not create one."""
+    with contextlib.closing(Store(warn)) if EVENTS.is_dir() else contextlib.nullcontext() as store:
+        yield store
+
+
+def list_runs(warn: Callable[[str], None]) -> list[RunStatus]:
+    with existing_store(warn) as store:
+        if store is None:
+            return []
+        runs = store.runs()
+        latest = {(journal, record.agent): record for journal, record in runs}
+        listed = []
+        for journal, record in runs:
+            state = record.status
+            if state == "started":
+                state = (
+                    "running"
+                    if latest[journal, record.agent] is record and is_in_use(journal)
+                    else "interrupted"
+                )
+            done, spend = store.progress(journal, record)
+            name = "-".join(filter(None, (record.ablation, record.agent)))
+            folder = record.folder if record.verdict else None
+            listed.append(RunStatus(name, state, done, record.planned, spend, record.verdict, folder))
+        return listed
+
+
+def earlier_runs(ablation_folder: Path, warn: Callable[[str], None]) -> list[RunRecord]:
+    """The ablation's runs, oldest first."""
+    with existing_store(warn) as store:
+        return [record for _, record in store.runs(journal_path(ablation_folder))] if store else []

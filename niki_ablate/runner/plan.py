@@ -1,0 +1,135 @@
+"""From an ablation to its trials, each with an id that hashes all that can change its result."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+from niki_ablate import limits
+from niki_ablate.errors import AblateError, DesignError
+from niki_ablate.evidence.manifest import arm_hash, trial_id
+from niki_ablate.harnesses import create_harness
+from niki_ablate.harnesses.protocol import Harness, Profile
+from niki_ablate.hashing import digest, digest_path, trial_seed
+from niki_ablate.records import Arm, Case, Table, Trial
+from niki_ablate.redact import Redactor, without_credentials
+from niki_ablate.runner.options import RunOptions
+from niki_ablate.runner.selection import select_cases, select_repetitions
+from niki_ablate.spec.ablation import Ablation
+from niki_ablate.spec.guard import check_arms
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedArm:
+    arm: Arm
+    profile: Profile
+    config: Table
+    """The effective config as evidence shows it."""
+    identity_hash: str
+    hash: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    ablation: Ablation
+    options: RunOptions
+    harness: Harness
+    redactor: Redactor
+    arms: Mapping[str, PlannedArm]
+    cases: Sequence[Case]
+    """In the order in which they run."""
+    case_hashes: Mapping[str, str]
+    repetitions: int
+    seed: int
+
+    @cached_property
+    def blocks(self) -> Mapping[str, Sequence[Sequence[Trial]]]:
+        """Per case and repetition, one trial of every arm, in the order of the arms."""
+        return {
+            case.id: [self._block(case, repetition) for repetition in range(1, self.repetitions + 1)]
+            for case in self.cases
+        }
+
+    @cached_property
+    def trials(self) -> Sequence[Trial]:
+        return [trial for blocks in self.blocks.values() for block in blocks for trial in block]
+
+    @cached_property
+    def run_id(self) -> str:
+        """Hashes the trials and all that is fixed before them, so a changed claim makes another run."""
+        ablation, options = self.ablation, self.options
+        fixed = [ablation.name, ablation.agent, list(self.arms), ablation.dimension, asdict(ablation.claim)]
+        return digest([fixed, options.demo, options.stop_early, [trial.id for trial in self.trials]])[:10]
+
+    @property
+    def max_spend(self) -> float | None:
+        return self.options.max_spend or self.ablation.budget.max_spend_usd
+
+    def _block(self, case: Case, repetition: int) -> list[Trial]:
+        seed = trial_seed(self.seed, case.id, repetition)
+        timeout = self.ablation.budget.timeout_seconds
+        return [
+            Trial(
+                trial_id(planned.hash, self.case_hashes[case.id], repetition, self.seed),
+                *(planned.arm, case, repetition, seed, timeout),
+            )
+            for planned in self.arms.values()
+        ]
+
+
+def redactor_for(ablation: Ablation) -> Redactor:
+    return Redactor(
+        configs=[*(arm.config for arm in ablation.arms), ablation.settings],
+        variables=ablation.settings.get("env", []),
+        folders=[ablation.folder, *([ablation.project] if ablation.project else [])],
+    )
+
+
+def plan_arms(ablation: Ablation, harness: Harness, redactor: Redactor) -> dict[str, PlannedArm]:
+    """Read the arms through the harness and hold them to the guard."""
+    profiles = [harness.profile(arm) for arm in ablation.arms]
+    try:
+        check_arms(
+            ablation.dimension,
+            [(str(a.path), p.config) for a, p in zip(ablation.arms, profiles, strict=True)],
+        )
+    except DesignError as error:
+        raise DesignError(redactor.secrets(str(error))) from None
+    shared = [
+        ablation.harness,
+        float(ablation.budget.timeout_seconds),
+        [digest_path(p) for p in ablation.watched],
+    ]
+    planned = {}
+    twins: Counter[str] = Counter()  # equal arms, as in an A/A run, must not share trials
+    for arm, profile in zip(ablation.arms, profiles, strict=True):
+        content = digest([shared, without_credentials(profile.config), profile.identity])
+        identity = digest([content, twins[content]])
+        twins[content] += 1
+        config = redactor.data(profile.config)
+        planned[arm.name] = PlannedArm(arm, profile, config, identity, arm_hash(config, identity))
+    return planned
+
+
+def case_hash(harness: Harness, case: Case) -> str:
+    return digest([case.id, harness.case_identity(case)])
+
+
+def make_plan(ablation: Ablation, options: RunOptions, seed: int) -> Plan:
+    """Refuses a bad design or a harness that lacks something. Spends nothing."""
+    repetitions = select_repetitions(ablation, options)
+    cases = select_cases(ablation, options, seed)
+    if (count := len(ablation.arms) * len(cases) * repetitions) > limits.TRIALS:
+        raise AblateError(
+            f"{ablation.path}: {count:,} trials are over the limit of {limits.TRIALS:,}. "
+            "Use fewer cases or repetitions."
+        )
+    if options.stop_early and len(ablation.arms) > 2:
+        raise DesignError(f"{ablation.path}: --stop-early compares two arms. Pick one variant with --arm.")
+    harness = create_harness(ablation)
+    redactor = redactor_for(ablation)
+    if unmet := [check.detail for check in harness.check() if not check.ok]:
+        raise AblateError(redactor.secrets("\n".join(f"{ablation.path}: {detail}" for detail in unmet)))
+    arms = plan_arms(ablation, harness, redactor)
+    hashes = {case.id: case_hash(harness, case) for case in cases}
+    return Plan(ablation, options, harness, redactor, arms, cases, hashes, repetitions, seed)

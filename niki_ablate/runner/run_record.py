@@ -1,0 +1,123 @@
+"""A run's record: its seed, its evidence folder, where its code stood, and what came before it."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from niki_ablate import files, process
+from niki_ablate.errors import AblateError
+from niki_ablate.evidence import run_folder
+from niki_ablate.hashing import digest
+from niki_ablate.records import Claim, Notice
+from niki_ablate.runner.job import Job
+from niki_ablate.runner.journal import STATE, now
+from niki_ablate.runner.options import RunOptions
+from niki_ablate.runner.store import RunRecord
+
+EVIDENCE = Path("manifests")
+DEMOS = STATE / "demos"
+
+
+def choose_seed(options: RunOptions, earlier: Sequence[RunRecord], new_seed: int) -> int:
+    """An ablation keeps its last seed. `--fresh` takes a new one, unless a fresh run is unfinished."""
+    if options.seed is not None:
+        return options.seed
+    seed = earlier[-1].seed if earlier else 0
+    latest = {record.agent: record for record in earlier if record.seed == seed}
+    unfinished = any(record.fresh and record.status != "complete" for record in latest.values())
+    return new_seed if options.fresh and not unfinished else seed
+
+
+def open_record(job: Job, earlier: Sequence[RunRecord], out: Path | None) -> RunRecord:
+    """The record of this run if it is being resumed, else a new one. Refuses an unusable folder."""
+    resumed = next((record for record in earlier if record.run == job.plan.run_id), None)
+    record = resumed or _new_record(job, earlier)
+    if out is not None:
+        _check_out(out, resumed)
+    folder = out or Path(record.default_folder)
+    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        raise files.unwritable(folder, f"{existing} is read-only or no folder")
+    return replace(record, folder=os.path.relpath(folder), status="started")
+
+
+def with_notice(record: RunRecord, notice: Notice) -> RunRecord:
+    known = asdict(notice) in record.notices
+    return record if known else replace(record, notices=[*record.notices, asdict(notice)])
+
+
+def _new_record(job: Job, earlier: Sequence[RunRecord]) -> RunRecord:
+    plan, started_at = job.plan, now()
+    ablation = plan.ablation
+    name = "-".join(filter(None, (started_at[:10], plan.run_id, ablation.agent)))
+    parent = (DEMOS if plan.options.demo else EVIDENCE) / ablation.name
+    # The same plan may have been run elsewhere today and committed; that evidence is not ours to replace.
+    folders = (parent / (name if n == 1 else f"{name}-{n}") for n in itertools.count(1))
+    folder = next(folder for folder in folders if not os.path.exists(folder))
+    commit, dirty = _git_state(ablation.folder)
+    record = RunRecord(
+        run=plan.run_id,
+        at=started_at,
+        ablation=ablation.name,
+        agent=ablation.agent,
+        seed=plan.seed,
+        fresh=plan.options.fresh,
+        arms_hash=digest([plan.seed, [arm.hash for arm in plan.arms.values()]]),
+        claim=asdict(ablation.claim),
+        started_at=started_at,
+        commit=commit,
+        dirty=dirty,
+        default_folder=str(folder),
+        folder=str(folder),
+        notices=[],
+        planned=len(plan.trials),
+        done=0,
+        spend_usd=None,
+        status="started",
+    )
+    seen = [other for other in earlier if other.arms_hash == record.arms_hash and other.verdict]
+    reused = sum(map(job.is_done, plan.trials))
+    if seen and 0 < reused < len(plan.trials):
+        message = (
+            "This run extends one whose result was already seen. Repeated looks make a false verdict "
+            "likelier than 5%: confirm with --fresh, or use --stop-early, which allows for looking."
+        )
+        record = with_notice(record, Notice("repeated-looks", message))
+    if reused and ablation.claim != Claim() and any(r.claim != record.claim for r in seen):
+        message = (
+            "The claim was changed after a result from these trials was seen, so it was not fixed "
+            "beforehand. Test it on new trials with --fresh."
+        )
+        record = with_notice(record, Notice("claim-changed", message))
+    return record
+
+
+def _check_out(out: Path, resumed: RunRecord | None) -> None:
+    manifests = run_folder.manifest_paths(out)
+    if manifests:
+        held = [files.read_json(path) for path in manifests]
+        taken = not all(resumed and isinstance(d, dict) and d.get("run_id") == resumed.run for d in held)
+    else:
+        taken = not resumed and any(
+            (out / name).exists() for name in (run_folder.COMPARISON, run_folder.REPORT)
+        )
+    if taken:
+        raise AblateError(
+            f"--out {out} holds another run, which would be overwritten. Name a new folder; "
+            "finished trials are reused all the same."
+        )
+
+
+def _git_state(folder: Path) -> tuple[str | None, bool | None]:
+    """The commit of the repository around the ablation, and whether tracked files differ from it."""
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    try:
+        lines = process.run(
+            [*command, "--", ":/", f":(top,exclude){EVIDENCE}"], cwd=folder
+        ).stdout.splitlines()
+    except FileNotFoundError:
+        return None, None
+    commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid")), "(initial)")
+    return (None, None) if commit == "(initial)" else (commit, any(line[0] != "#" for line in lines))

@@ -1,0 +1,80 @@
+"""Which arms, cases and repetitions a run covers. All of it is settled before any trial starts."""
+
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from niki_ablate import tabular
+from niki_ablate.errors import AblateError, DesignError
+from niki_ablate.hashing import case_rank
+from niki_ablate.records import MIN_REPETITIONS, Case
+from niki_ablate.runner.options import RunOptions
+from niki_ablate.schemas import suggestion
+from niki_ablate.spec.ablation import Ablation
+
+
+def select_arms(ablation: Ablation, wanted: Sequence[str]) -> Ablation:
+    """The reference and the wanted variants."""
+    if not wanted:
+        return ablation
+    _require(wanted, [arm.name for arm in ablation.arms], f"{ablation.path}: arms: --arm")
+    reference, *variants = ablation.arms
+    if not (chosen := [arm for arm in variants if arm.name in wanted]):
+        raise DesignError(
+            f"--arm names only the reference, {reference.name!r}. Name a variant to compare with it."
+        )
+    return replace(ablation, arms=(reference, *chosen))
+
+
+def select_cases(ablation: Ablation, options: RunOptions, seed: int) -> list[Case]:
+    """The chosen cases in the run's random order."""
+    dataset = ablation.dataset
+    strata = [tabular.label(name) for name in options.difficulty]
+    _require(strata, dict.fromkeys(c.difficulty for c in dataset.cases), f"{dataset.path}: --difficulty")
+    _require(options.cases, dict.fromkeys(case.id for case in dataset.cases), f"{dataset.path}: --case")
+    named = set(options.cases)
+    cases = sorted(
+        (c for c in dataset.cases if (not strata or c.difficulty in strata) and (not named or c.id in named)),
+        key=lambda case: case_rank(seed, case.id),
+    )
+    if not any(case.expected_caught for case in cases):
+        raise AblateError(
+            f"{dataset.path}: no chosen case has expected_caught = true, so there is no rate to measure. "
+            "Choose other cases."
+        )
+    if options.limit is None:
+        return cases
+    pilot = _pilot(cases, options.limit)
+    return [case for case in cases if case.id in pilot]
+
+
+def _pilot(cases: Sequence[Case], limit: int) -> set[str]:
+    """Takes from each stratum in turn, and from the controls last."""
+    groups: dict[tuple[bool, str], list[str]] = {}
+    for case in cases:
+        groups.setdefault((False, case.difficulty) if case.expected_caught else (True, ""), []).append(
+            case.id
+        )
+    turns = itertools.zip_longest(*(groups[key] for key in sorted(groups)))
+    return set(itertools.islice(filter(None, itertools.chain.from_iterable(turns)), limit))
+
+
+def select_repetitions(ablation: Ablation, options: RunOptions) -> int:
+    if options.demo:
+        return options.repetitions or (ablation.repetitions if ablation.repetitions < MIN_REPETITIONS else 1)
+    repetitions = options.repetitions or ablation.repetitions
+    if repetitions < MIN_REPETITIONS:
+        source = "--repetitions" if options.repetitions else "repetitions"
+        raise DesignError(
+            f"{ablation.path}: {source} is {repetitions}, and a result needs at least {MIN_REPETITIONS} "
+            "in every stratum. Raise it, or pass --demo for a run that is marked as no evidence."
+        )
+    return repetitions
+
+
+def _require(wanted: Sequence[str], known: Collection[str], where: str) -> None:
+    for name in wanted:
+        if name not in known:
+            hint = suggestion(name, known)
+            listed = "" if hint.startswith("Use") or len(known) > 20 else f" There are: {', '.join(known)}."
+            raise AblateError(f"{where}: there is no {name!r}. {hint}{listed}")

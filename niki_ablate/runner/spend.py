@@ -1,0 +1,95 @@
+"""A spend cap that counts retries, failed and lost attempts, earlier sittings and trials in flight.
+
+Nobody knows a trial's cost before it ends, so each one in flight holds back the cost of its arm's
+dearest attempt so far, and an attempt of unknown cost is charged the same. While that estimate
+is young, no more trials fly than have been priced.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from niki_ablate.errors import DesignError
+from niki_ablate.records import Outcome
+from niki_ablate.runner.job import Job
+
+_BLIND_TIMEOUTS = 3
+
+
+class SpendCap:
+    """Over the trials of the given jobs. Arms are named by their hash, so a shared one counts once."""
+
+    def __init__(self, limit: float, jobs: Sequence[Job]) -> None:
+        self.limit = limit
+        self.paid = 0.0
+        self.unenforceable: str | None = None
+        self._dearest: dict[str, float] = {}
+        self._unknown: Counter[str] = Counter()
+        self._flying: Counter[str] = Counter()
+        self._priced = 0
+        self._blind_timeouts: Counter[str] = Counter()
+        counted = set()
+        for job in jobs:
+            for name, planned in job.plan.arms.items():
+                if planned.profile.traits.priced is False:
+                    self.unenforceable = f"the {job.plan.ablation.harness} harness cannot price arm {name}"
+            for trial in job.plan.trials:
+                for attempt in job.history.get(trial.id, ()):
+                    if (trial.id, attempt.started_at) not in counted:
+                        counted.add((trial.id, attempt.started_at))
+                        self._charge(job.plan.arms[trial.arm.name].hash, attempt.outcome)
+        self.refuse_if_unenforceable()
+
+    def refuse_if_unenforceable(self) -> None:
+        if self.unenforceable:
+            raise DesignError(
+                f"The spend cap of ${self.limit:g} cannot be enforced: {self.unenforceable}, and an unknown "
+                "cost is not zero. Have every trial report cost_usd, or drop --max-spend and "
+                "budget.max_spend_usd. Finished trials are kept."
+            )
+
+    @property
+    def in_flight(self) -> int:
+        return self._flying.total()
+
+    def affords(self, arms: Sequence[str]) -> bool:
+        """Whether one more trial of each of these arms fits beside all that is spent and held back."""
+        counts = self._unknown + self._flying + Counter(arms)
+        fallback = max(self._dearest.values(), default=0.0)
+        held = sum(count * self._dearest.get(arm, fallback) for arm, count in counts.items())
+        return not self.unenforceable and self.paid + held <= self.limit * (1 + 1e-9)
+
+    def trusts_estimate(self, arms: Sequence[str]) -> bool:
+        known = all(arm in self._dearest for arm in arms)
+        return not self.in_flight or (known and self.in_flight < self._priced)
+
+    def reserve(self, arms: Sequence[str]) -> None:
+        self._flying.update(arms)
+
+    def settle(self, arm: str, outcome: Outcome) -> None:
+        self._flying[arm] -= 1
+        self._charge(arm, outcome)
+
+    def _charge(self, arm: str, outcome: Outcome | None) -> None:
+        if outcome is not None and (paid := outcome.paid_usd) is not None:
+            self.paid += paid
+            if paid or outcome.caught is not None:  # a free failure says nothing about a trial's cost
+                self._dearest[arm] = max(paid, self._dearest.get(arm, 0))
+                self._priced += 1
+            return
+        self._unknown[arm] += 1
+        if outcome is not None and outcome.caught is not None:
+            self._blind_timeouts[arm] += arm not in self._dearest
+            if not outcome.timed_out or self._blind_timeouts[arm] >= _BLIND_TIMEOUTS:
+                self.unenforceable = "a trial ended without a cost"
+
+
+def caps_for(jobs: Sequence[Job]) -> dict[Job, SpendCap]:
+    """`--max-spend` caps the whole command; `max_spend_usd` caps its ablation, over all its agents."""
+    groups: dict[tuple[object, float], list[Job]] = {}
+    for job in jobs:
+        if limit := job.plan.max_spend:
+            groups.setdefault((None if job.plan.options.max_spend else job.journal, limit), []).append(job)
+    caps: dict[Job, SpendCap] = {}
+    for (_, limit), members in groups.items():
+        caps |= dict.fromkeys(members, SpendCap(limit, members))
+    return caps

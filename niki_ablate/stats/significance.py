@@ -1,0 +1,69 @@
+"""The exact sign-flip test, and Holm's correction."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from niki_ablate.stats.bootstrap import Floats
+
+_EXACT_WORK = 3e8
+_DRAWS = 100_000
+
+
+def sign_flip_p(differences: Floats) -> float:
+    """Two-sided: the chance of a sum this far from 0 if each case's difference had a random sign."""
+    values, counts = np.unique(np.round(differences, 12), return_counts=True)
+    fractions = [Fraction(value).limit_denominator(1_000_000) for value in values]
+    scale = math.lcm(*(fraction.denominator for fraction in fractions))
+    cases: dict[int, int] = {}
+    observed = 0
+    for fraction, count in zip(fractions, counts.tolist(), strict=True):
+        if step := int(fraction * scale):
+            cases[abs(step)] = cases.get(abs(step), 0) + count
+            observed += step * count
+    if not observed:
+        return 1.0
+    total = sum(step * count for step, count in cases.items())
+    if total * sum(min(count, 40 * math.isqrt(count)) for count in cases.values()) > _EXACT_WORK * 10 or (
+        total > _EXACT_WORK / 100
+    ):
+        return _simulated_p({step / scale: count for step, count in cases.items()}, abs(observed) / scale)
+    law = np.ones(1)  # of the sum of the steps that point up
+    for step, count in sorted(cases.items()):
+        grown = np.zeros(len(law) + step * count)
+        for ups, chance in enumerate(_fair_coin(count)):
+            if chance:
+                grown[ups * step : ups * step + len(law)] += chance * law
+        law = grown
+    return min(1.0, 2 * float(law[: (total - abs(observed)) // 2 + 1].sum()))
+
+
+def _fair_coin(n: int) -> list[float]:
+    if n <= 1000:
+        return [math.comb(n, k) / 2**n for k in range(n + 1)]
+    whole = math.lgamma(n + 1) - n * math.log(2)
+    return [math.exp(whole - math.lgamma(k + 1) - math.lgamma(n - k + 1)) for k in range(n + 1)]
+
+
+def _simulated_p(cases: dict[float, int], observed: float) -> float:
+    """For very uneven repetition counts, whose common denominator makes the exact law too large."""
+    generator = np.random.RandomState(0)
+    sums = np.zeros(_DRAWS)
+    for step, count in sorted(cases.items()):
+        sums += step * (2 * generator.binomial(count, 0.5, _DRAWS) - count)
+    return (1 + int((np.abs(sums) >= observed - 1e-9).sum())) / (1 + _DRAWS)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    adjusted = [1.0] * len(p_values)
+    highest = 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = adjusted[index] = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
+    return adjusted
+
+
+def differing_cases_needed(alpha: float, tests: int = 1) -> int:
+    """With m differing cases p is at least 2^(1−m), so fewer than this can never give a verdict."""
+    return math.ceil(1 + math.log2(tests / alpha))

@@ -1,0 +1,79 @@
+"""From intervals to a verdict on B, a judgement of the claim, and the cases that would settle either."""
+
+import math
+from collections.abc import Sequence
+
+from niki_ablate.records import Claim
+from niki_ablate.stats.bootstrap import Estimate
+
+INCONCLUSIVE = "inconclusive"
+UNDETERMINED = "undetermined"
+
+
+def verdict(difference: Estimate | None, p_value: float | None, alpha: float, margin: float) -> str:
+    """A difference needs both the interval and the test. Without a p-value the interval decides."""
+    if difference is None:
+        return INCONCLUSIVE
+    if p_value is None or p_value <= alpha:
+        if difference.low > 0:
+            return "better"
+        if difference.upper < 0:
+            return "worse"
+    return "equivalent" if -margin <= difference.low and difference.upper <= margin else INCONCLUSIVE
+
+
+def judge_claim(claim: Claim, retention: Estimate | None, cost_ratio: Estimate | None) -> str | None:
+    if not claim.stated:
+        return None
+    shown, refuted = [], []
+    if (floor := claim.min_retention) is not None:
+        shown.append(retention is not None and retention.low >= floor)
+        refuted.append(retention is not None and retention.upper < floor)
+    if (ceiling := claim.max_cost_ratio) is not None:
+        shown.append(cost_ratio is not None and cost_ratio.upper <= ceiling)
+        refuted.append(cost_ratio is not None and cost_ratio.low > ceiling)
+    return "met" if all(shown) else "not met" if any(refuted) else UNDETERMINED
+
+
+def cases_for_verdict(difference: Estimate, n: int, margin: float) -> int | None:
+    """About how many cases would show a difference or equivalence, if the estimate holds."""
+    growth = [_growth(difference, 0)]
+    if abs(difference.estimate) < margin:
+        growth.append(max(_growth(difference, margin), _growth(difference, -margin)))
+    return _cases(n, min(growth))
+
+
+def cases_for_claim(
+    claim: Claim, retention: Estimate | None, cost_ratio: Estimate | None, n: int
+) -> int | None:
+    """To be met, every part must clear its target; to fail, one part is enough."""
+    passing: list[float] = []
+    failing: list[float] = []
+    parts: Sequence[tuple[Estimate | None, float | None, int]] = (
+        (retention, claim.min_retention, 1),
+        (cost_ratio, claim.max_cost_ratio, -1),
+    )
+    for measured, target, good in parts:
+        if target is not None and measured is None:
+            passing.append(math.inf)
+        elif target is not None and measured is not None:
+            (passing if good * (measured.estimate - target) > 0 else failing).append(
+                _growth(measured, target)
+            )
+    return _cases(n, min(failing) if failing else max(passing))
+
+
+def _growth(measured: Estimate, target: float) -> float:
+    """The factor on N at which the interval, shrinking as 1/√N, no longer reaches the target."""
+    gap = measured.estimate - target
+    reach = measured.estimate - measured.low if gap > 0 else measured.upper - measured.estimate
+    return (reach / gap) ** 2 if abs(gap) > 1e-9 else math.inf
+
+
+def _cases(n: int, growth: float) -> int | None:
+    """Rounded up to two digits. An interval that already clears its target still lacks the test's power."""
+    if not math.isfinite(growth):
+        return None
+    needed = max(n * growth, n * 1.2, 8)
+    unit: int = 10 ** max(0, int(math.log10(needed)) - 1)
+    return math.ceil(needed / unit) * unit
