@@ -206,3 +206,35 @@ def _pump(pipes: selectors.BaseSelector, wait: float) -> bool:
         if not chunk:
             pipes.unregister(key.fileobj)
     return bool(ready)
+
+
+def foreground(argv: Argv, *, env: Mapping[str, str]) -> tuple[int, set[int]]:
+    """Run a program as a shell would: it keeps our streams and terminal, gets our signals, and is never killed.
+
+    Returns its return code and the signals that arrived meanwhile. Raises OSError if it cannot start.
+    """
+    keys = (signal.SIGINT, signal.SIGQUIT)
+    arrived: list[int] = []
+    child = None
+
+    def forward(number: int, _: object) -> None:
+        arrived.append(number)
+        with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+            if number in keys and os.tcgetpgrp(terminal.fileno()) == os.getpgrp():
+                return  # the terminal sent Ctrl-C to the child as well, and a second one often means "quit"
+        if child:
+            child.send_signal(number)
+
+    before = {
+        number: signal.signal(number, forward)
+        for number in (*keys, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+        if signal.getsignal(number) != signal.SIG_IGN
+    }
+    try:
+        child = subprocess.Popen(argv, env=env, close_fds=False)
+        for early in list(arrived):
+            child.send_signal(early)
+        return child.wait(), set(arrived)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
