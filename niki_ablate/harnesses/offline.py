@@ -74,7 +74,7 @@ class OfflineHarness(PipelineHarness):
             raise
 
     async def _run(self, trial: Trial) -> Outcome:
-        if RED in self.read(trial.arm).chain.roles:
+        if RED in self.read(trial.arm).chain.roles and self.scorer(trial.case).exercise.task.properties:
             await self._warm_up()
         await self.require_sound(trial, self._bench(SCORING_SECONDS))
         bench = self._bench(trial.timeout_seconds)

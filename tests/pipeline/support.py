@@ -91,16 +91,34 @@ def open_harness(folder):
     return ablation, create_harness(ablation)
 
 
-def play(folder, task, config, *, seed=1, timeout=120, **keys):
-    """The outcome of one trial."""
+def play_seeds(folder, task, config, seeds, *, timeout=120, **keys):
+    """The outcome of a trial for each seed."""
     ablation, harness = open_harness(write_ablation(folder, {"case-0451": task}, config, **keys))
+    first_arm, case = ablation.arms[0], ablation.dataset.cases[0]
 
-    async def trial():
+    async def trials():
         try:
-            return await harness.run(
-                Trial("t", ablation.arms[0], ablation.dataset.cases[0], 1, seed, timeout)
-            )
+            return [await harness.run(Trial("t", first_arm, case, 1, seed, timeout)) for seed in seeds]
         finally:
             await harness.close()
 
-    return asyncio.run(trial())
+    return asyncio.run(trials())
+
+
+def play(folder, task, config, **options):
+    return play_seeds(folder, task, config, [1], **options)[0]
+
+
+def play_live(folder, task, config, *, timeout=120, **settings):
+    """The outcome of one trial with models. What a scripted server sends needs no sandbox."""
+    return play(folder, task, config, timeout=timeout, harness="llm", llm={"sandbox": False} | settings)
+
+
+def finding(first, last=None, **more):
+    return {
+        "claim": "Wrong.",
+        "file": "api.py",
+        "first_line": first,
+        "last_line": last,
+        "blocking": True,
+    } | more

@@ -13,6 +13,7 @@ from tests.pipeline.support import (
     one_file_task,
     open_harness,
     play,
+    play_seeds,
     write_ablation,
 )
 
@@ -67,14 +68,12 @@ def test_red_follows_the_seed(tmp_path):
         f"    with open({str(tmp_path / 'seen')!r}, 'a') as log:\n        print(n, file=log)\n"
     )
 
-    def inputs(seed):
-        (tmp_path / "seen").write_text("")
-        play(tmp_path, clean_task(properties=spy), arm("coder", "red"), seed=seed, offline={"red_inputs": 7})
-        return (tmp_path / "seen").read_text().split()
-
-    first = inputs(1)
-    assert len(first) == 7
-    assert inputs(1) == first != inputs(2)
+    play_seeds(
+        tmp_path, clean_task(properties=spy), arm("coder", "red"), [1, 1, 2], offline={"red_inputs": 7}
+    )
+    seen = (tmp_path / "seen").read_text().split()
+    assert len(seen) == 21
+    assert seen[:7] == seen[7:14] != seen[14:]
 
 
 def test_an_input_that_cannot_be_stored_is_searched_for_again(tmp_path):

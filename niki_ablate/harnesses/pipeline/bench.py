@@ -14,9 +14,10 @@ from pathlib import Path
 
 from niki_ablate import process
 from niki_ablate.errors import TrialError
-from niki_ablate.harnesses.pipeline.work import Code, Test
+from niki_ablate.harnesses.pipeline.work import Code, Issue, Test, Work
 
-PROBE = Path(__file__).with_name("probe.py")
+PROBE = Path(__file__).resolve().with_name("probe.py")
+PYTHON = str(Path(sys.executable).resolve())
 
 
 class OutOfTime(Exception):
@@ -58,7 +59,8 @@ def libraries() -> list[str]:
     """Where the installed packages are, for children that skip `site` to start faster."""
     hypothesis = find_spec("hypothesis")
     assert hypothesis and hypothesis.origin
-    return list(dict.fromkeys([*site.getsitepackages(), str(Path(hypothesis.origin).parent.parent)]))
+    places = [*map(Path, site.getsitepackages()), Path(hypothesis.origin).parent.parent]
+    return list(dict.fromkeys(str(place.resolve()) for place in places))
 
 
 def tests_in(source: str, seed: int | None = None) -> list[Test]:
@@ -69,6 +71,11 @@ def tests_in(source: str, seed: int | None = None) -> list[Test]:
     ]
 
 
+def suite(work: Work) -> list[Test]:
+    """What the Tester runs: the task's tests, and what the plan asks of the patch."""
+    return [*tests_in(work.task.tests), *(work.plan.acceptance if work.plan else ())]
+
+
 class Bench:
     """`confine` gives the command that the probe is run under, given the one folder that it may write."""
 
@@ -77,7 +84,7 @@ class Bench:
         limits: Limits,
         clock: Clock,
         *,
-        confine: Callable[[Path], list[str]] = lambda _: [],
+        confine: Callable[[Path], list[str]] | None = None,
         env: Mapping[str, str] | None = None,
     ) -> None:
         self.limits, self.clock, self._confine, self._env = limits, clock, confine, env or {}
@@ -94,8 +101,10 @@ class Bench:
         yield
         self.cpu_seconds += time.thread_time() - start
 
-    async def failures(self, code: Code, tests: Sequence[Test]) -> list[Failure]:
-        return [failure for failure in await self.run([(code, test) for test in tests]) if failure]
+    async def issues(self, role: str, code: Code, tests: Sequence[Test]) -> list[Issue]:
+        """The tests that fail, as objections of a role."""
+        results = await self.run([(code, test) for test in tests])
+        return [Issue(role, failure.text, proof=failure.test) for failure in results if failure]
 
     async def run(self, runs: Sequence[tuple[Code, Test]]) -> list[Failure | None]:
         """Run each test on its code, apart from the others. None stands for a pass."""
@@ -111,7 +120,7 @@ class Bench:
             "inputs": self.limits.red_inputs,
         }
         with process.scratch() as folder:
-            argv = [*self._confine(folder), sys.executable, "-S", "-P", str(PROBE)]
+            argv = [*(self._confine(folder) if self._confine else ()), PYTHON, "-S", "-P", str(PROBE)]
             output = await self.tool("The test runner", argv, folder, json.dumps(job))
         return [
             result and _failure(test, result)

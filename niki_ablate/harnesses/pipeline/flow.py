@@ -78,5 +78,3 @@ def require_playable(path: Path, config: Table, chain: Chain) -> None:
             f"{path}: parallel.enabled: the built-in pipeline has one Coder, who submits the case's patch. "
             "Set it to false."
         )
-    if chain.rounds < 1:
-        raise AblateError(f"{path}: max_revision_rounds: with 0 nothing is reviewed. Set it to 1 or more.")

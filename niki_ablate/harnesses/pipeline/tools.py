@@ -1,10 +1,10 @@
 """The roles as played by tools: the task's tests, Hypothesis and ruff."""
 
 import itertools
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable
 from typing import TypeVar
 
-from niki_ablate.harnesses.pipeline.bench import Bench, tests_in
+from niki_ablate.harnesses.pipeline.bench import Bench, suite, tests_in
 from niki_ablate.harnesses.pipeline.lint import lint
 from niki_ablate.harnesses.pipeline.work import (
     CODER,
@@ -16,7 +16,6 @@ from niki_ablate.harnesses.pipeline.work import (
     Issue,
     Plan,
     Task,
-    Test,
     Work,
 )
 
@@ -38,15 +37,15 @@ class Tools:
         self.cpu_seconds[CODER] = 0.0
 
     async def check_own(self, work: Work) -> list[Issue]:
-        return await self._objecting(CODER, self._failing(CODER, work, tests_in(work.task.examples)))
+        examples = tests_in(work.task.examples)
+        return await self._objecting(CODER, self._bench.issues(CODER, work.code, examples))
 
     async def test(self, work: Work) -> list[Issue]:
-        tests = [*tests_in(work.task.tests), *(work.plan.acceptance if work.plan else ())]
-        return await self._objecting(TESTER, self._failing(TESTER, work, tests))
+        return await self._objecting(TESTER, self._bench.issues(TESTER, work.code, suite(work)))
 
     async def attack(self, work: Work) -> list[Issue]:
         properties = tests_in(work.task.properties, self._seed)
-        return await self._objecting(RED, self._failing(RED, work, properties))
+        return await self._objecting(RED, self._bench.issues(RED, work.code, properties))
 
     async def review(self, work: Work) -> list[Issue]:
         return await self._objecting(REVIEWER, self._review(work))
@@ -59,10 +58,6 @@ class Tools:
             examples = tuple(tests_in(task.examples))
             steps = [f"Write {name}." for name in task.patch] + [f"Pass {test.name}." for test in examples]
         return Plan("\n".join([task.description, *steps]), examples)
-
-    async def _failing(self, role: str, work: Work, tests: Sequence[Test]) -> list[Issue]:
-        failures = await self._bench.failures(work.code, tests)
-        return [Issue(role, failure.text, proof=failure.test) for failure in failures]
 
     async def _review(self, work: Work) -> list[Issue]:
         """Reproduced challenges come first, from each role in turn so that none crowds out another."""

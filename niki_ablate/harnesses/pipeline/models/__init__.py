@@ -1,0 +1,1 @@
+"""The roles as played by language models. This package needs the [llm] extra."""

@@ -1,0 +1,143 @@
+"""A loopback server that speaks the Anthropic, Google and OpenAI protocols, from a script."""
+
+import contextlib
+import json
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+INPUT_TOKENS, OUTPUT_TOKENS = 1000, 100
+STEPS = {  # a phrase of each instruction, and the reply that finds nothing
+    "plan": ("Plan the work", {"summary": "THE-PLAN", "steps": [], "risks": []}),
+    "write": ("Write these files", {"files": [{"path": "api.py", "content": "THE_CODERS_OWN = 1"}]}),
+    "test": ("the suite leaves unchecked", {"tests": []}),
+    "attack": ("challenges: ways", {"challenges": []}),
+    "review": ("Check the patch against", {"findings": []}),
+    "revise": ("Fix what the findings", {"files": []}),
+}
+
+
+@dataclass
+class Reply:
+    content: object = None
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    body: str | None = None
+    cut_off: bool = False
+    usage: bool = True
+    delay: float = 0
+    dropped: bool = False
+
+
+@dataclass
+class Request:
+    step: str
+    path: str
+    headers: dict
+    body: dict
+    time: float
+
+    @property
+    def text(self):
+        return json.dumps(self.body)
+
+    @property
+    def turns(self):
+        turns = self.body.get("contents") or self.body["messages"]
+        return [turn for turn in turns if turn["role"] not in ("system", "developer")]
+
+
+class ProviderServer(ThreadingHTTPServer):
+    """`script` maps a step to its next replies; `always` to the reply once those are used up."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.script, self.always, self.requests = {}, {}, []
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    @property
+    def steps(self):
+        return [request.step for request in self.requests]
+
+    def next_reply(self, step):
+        reply = self.script[step].pop(0) if self.script.get(step) else self.always.get(step, STEPS[step][1])
+        return reply if isinstance(reply, Reply) else Reply(reply)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        last = json.dumps((body.get("contents") or body["messages"])[-1])
+        step = next(name for name, (phrase, _) in STEPS.items() if phrase in last)
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        self.server.requests.append(Request(step, self.path, headers, body, time.monotonic()))
+        reply = self.server.next_reply(step)
+        time.sleep(reply.delay)
+        if reply.status != 200:
+            answer = {"error": {"code": reply.status, "type": "error", "message": reply.content or "No."}}
+        elif self.path.startswith("/v1/messages"):
+            answer = _anthropic(body, reply)
+        elif self.path.startswith("/v1beta/models/"):
+            answer = _google(body, reply, self.path.split("/")[-1].split(":")[0])
+        else:
+            assert self.path == "/v1/chat/completions"
+            answer = _openai(body, reply)
+        data = (json.dumps(answer) if reply.body is None else reply.body).encode()
+        with contextlib.suppress(ConnectionError):
+            self.send_response(reply.status)
+            for name, value in {"Content-Type": "application/json", **reply.headers}.items():
+                self.send_header(name, value)
+            self.send_header("Content-Length", str(len(data)))
+            self.end_headers()
+            self.wfile.write(data[: len(data) // 2] if reply.dropped else data)
+
+
+def _text(reply):
+    return reply.content if isinstance(reply.content, str) else json.dumps(reply.content)
+
+
+def _calls_tool(body, reply):
+    return "tools" in body and not isinstance(reply.content, str)
+
+
+def _openai(body, reply):
+    call = {"id": "c", "type": "function", "function": {"name": "answer", "arguments": _text(reply)}}
+    message = {"tool_calls": [call]} if _calls_tool(body, reply) else {"content": _text(reply)}
+    choice = {"index": 0, "finish_reason": "length" if reply.cut_off else "stop"}
+    usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": 1100}
+    return {
+        "id": "r",
+        "object": "chat.completion",
+        "created": 1_750_000_000,
+        "model": body["model"],
+        "choices": [choice | {"message": {"role": "assistant", **message}}],
+        "usage": usage if reply.usage else None,
+    }
+
+
+def _anthropic(body, reply):
+    call = {"type": "tool_use", "id": "c", "name": "answer", "input": reply.content}
+    return {
+        "id": "r",
+        "type": "message",
+        "role": "assistant",
+        "model": body["model"],
+        "content": [call if _calls_tool(body, reply) else {"type": "text", "text": _text(reply)}],
+        "stop_reason": "max_tokens" if reply.cut_off else "end_turn",
+        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS},
+    }
+
+
+def _google(body, reply, model):
+    call = {"functionCall": {"name": "answer", "args": reply.content}}
+    content = {"role": "model", "parts": [call if _calls_tool(body, reply) else {"text": _text(reply)}]}
+    return {
+        "candidates": [{"content": content, "finishReason": "MAX_TOKENS" if reply.cut_off else "STOP"}],
+        "usageMetadata": {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS},
+        "modelVersion": model,
+    }
