@@ -1,10 +1,17 @@
 """The names that `niki_ablate.api` offers."""
 
+from niki_ablate.analysis.diff import Diff
+from niki_ablate.analysis.forecast import Forecast
 from niki_ablate.analysis.result import Comparison, Row
 from niki_ablate.api.comparing import compare, gate
+from niki_ablate.api.grading import grade, ungraded
+from niki_ablate.api.planning import plan
+from niki_ablate.api.reporting import diff, report
 from niki_ablate.api.running import Run, doctor, run, show, status
 from niki_ablate.api.starting import init
+from niki_ablate.api.verifying import Verified, verify
 from niki_ablate.errors import AblateError
+from niki_ablate.evidence.grade_files import Ruling
 from niki_ablate.records import Claim
 from niki_ablate.report.formats import render
 from niki_ablate.runner.options import RunOptions
@@ -14,16 +21,26 @@ __all__ = [
     "AblateError",
     "Claim",
     "Comparison",
+    "Diff",
+    "Forecast",
     "Listener",
     "Row",
+    "Ruling",
     "Run",
     "RunOptions",
+    "Verified",
     "compare",
+    "diff",
     "doctor",
     "gate",
+    "grade",
     "init",
+    "plan",
     "render",
+    "report",
     "run",
     "show",
     "status",
+    "ungraded",
+    "verify",
 ]

@@ -5,14 +5,14 @@ from typing import Annotated
 import typer
 
 from niki_ablate import __version__
-from niki_ablate.cli import fragments, reading, running
+from niki_ablate.cli import fragments, grading, reading, running
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
 for command in (
-    *(running.init, running.doctor, running.run, running.status),
-    *(reading.show, reading.compare),
+    *(running.init, running.doctor, running.plan, running.run, running.status),
+    *(reading.show, reading.compare, reading.diff, reading.report, reading.verify, grading.grade),
 ):
     app.command()(command)
 app.add_typer(fragments.app, name="fragments")

@@ -1,5 +1,6 @@
 """The commands that read results."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from niki_ablate.cli import shared
 from niki_ablate.cli.shared import Format
+from niki_ablate.report.text import one_line
 
 
 def show(
@@ -68,3 +70,83 @@ def compare(
     )
     shared.print_results(results, style)
     shared.enforce(results, fail_on)
+
+
+class DiffFormat(StrEnum):
+    table = "table"
+    markdown = "markdown"
+    json = "json"
+
+
+def diff(
+    a: Annotated[str, typer.Argument(metavar="A", help="A manifest, ours or niki's.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="Another.")],
+    style: Annotated[DiffFormat, typer.Option("--format", help="How to print it.")] = DiffFormat.table,
+) -> None:
+    """Show what differs between two manifests.
+
+    \b
+    Example:
+      niki-ablate diff old/full/eval-manifest.json new/full/eval-manifest.json
+    """
+    from niki_ablate.api import reporting
+    from niki_ablate.report.diff import render_diff
+
+    found = reporting.diff(a, b)
+    if style == DiffFormat.json:
+        shared.print_json(found)
+    else:
+        print(render_diff(found, style))
+
+
+class ReportFormat(StrEnum):
+    html = "html"
+    markdown = "markdown"
+    claim = "claim"
+
+
+def report(
+    run: shared.RunPath,
+    style: Annotated[ReportFormat, typer.Option("--format", help="What to make.")] = ReportFormat.markdown,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it here, not to stdout.")] = None,
+) -> None:
+    """Make a page, Markdown or a checkable claim from a run.
+
+    \b
+    Examples:
+      niki-ablate report ablations/a1-reviewer-only --format html --out a1.html
+      niki-ablate report ablations/a1-reviewer-only --format claim >> README.md
+    """
+    from niki_ablate import files
+    from niki_ablate.api import reporting
+
+    text = reporting.report(run, style)
+    if out:
+        files.write_atomic(out, f"{text}\n")
+    else:
+        print(text)
+
+
+def verify(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH]...", help="Evidence, or Markdown with claims. Default: manifests/ and README.md."
+        ),
+    ] = None,
+) -> None:
+    """Derive committed figures again from the committed trials.
+
+    \b
+    Example:
+      niki-ablate verify manifests README.md
+    """
+    from niki_ablate.api import verifying
+
+    results = verifying.verify(*paths or ())
+    for result in results:
+        print(one_line(f"{'FAILED' if result.problems else 'ok    '}  {result.subject}"))
+        for problem in result.problems:
+            print(f"  {one_line(problem)}")
+    if any(result.problems for result in results):
+        raise typer.Exit(1)

@@ -67,6 +67,50 @@ def doctor(
         raise AblateError(f"{ablation} is not ready to run. Missing: {', '.join(dict.fromkeys(missing))}.")
 
 
+def plan(
+    ablation: shared.AblationPath,
+    effect: Annotated[
+        float, typer.Option(metavar="SHARE", help="The effect to size for: 0.1 is 10 points.")
+    ] = 0.10,
+    difficulty: shared.Difficulty = None,
+    repetitions: shared.Repetitions = None,
+    limit: shared.Limit = None,
+    agent: shared.Agents = None,
+    harness: shared.HarnessName = None,
+    dataset: shared.DatasetPath = None,
+    project: shared.Project = None,
+    jobs: shared.Jobs = None,
+    style: shared.PlainStyle = PlainFormat.table,
+) -> None:
+    """Forecast a run's trials, cost and time, and what it can detect.
+
+    \b
+    Example:
+      niki-ablate plan ablations/a1-reviewer-only --effect 0.15
+    """
+    from niki_ablate.api import planning
+    from niki_ablate.report.forecast import render_forecast
+    from niki_ablate.runner.options import RunOptions
+
+    options = RunOptions(
+        difficulty=difficulty or (),
+        repetitions=repetitions,
+        limit=limit,
+        agents=agent or (),
+        harness=harness,
+        dataset=dataset,
+        project=project,
+        jobs=jobs,
+    )
+    forecasts = planning.plan(ablation, options, effect)
+    for warning in dict.fromkeys(warning for forecast in forecasts for warning in forecast.warnings):
+        say(f"warning [{warning.code}]: {warning.message}")
+    if style == PlainFormat.json:
+        shared.print_json(forecasts[0] if len(forecasts) == 1 else forecasts)
+    else:
+        print("\n\n\n".join(map(render_forecast, forecasts)))
+
+
 def run(
     ablations: Annotated[list[Path], typer.Argument(metavar="ABLATION...", help="Ablations' folders.")],
     difficulty: shared.Difficulty = None,

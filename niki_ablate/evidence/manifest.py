@@ -40,9 +40,6 @@ def to_document(manifest: Manifest) -> dict[str, Any]:
     assert design, "only our own runs are written as manifests"
     unit = "cpu_seconds" if manifest.traits.compares_cpu else "usd"
     overall = arm_figures(manifest, list(manifest.cases), unit)
-    strata: dict[str, list[str]] = {}
-    for case in manifest.cases.values():
-        strata.setdefault(case.difficulty, []).append(case.id)
     document = {
         "schema_version": SCHEMA_VERSION,
         "ablation": design.ablation,
@@ -96,7 +93,9 @@ def to_document(manifest: Manifest) -> dict[str, Any]:
         "summary": {
             "cost_unit": unit,
             "overall": asdict(overall),
-            "strata": {name: asdict(arm_figures(manifest, strata[name], unit)) for name in sorted(strata)},
+            "strata": {
+                name: asdict(arm_figures(manifest, ids, unit)) for name, ids in manifest.strata.items()
+            },
         },
         "cases": [_case_to_json(manifest.cases[case_id]) for case_id in sorted(manifest.cases)],
         "trials": [

@@ -139,6 +139,14 @@ class Manifest:
         return grouped
 
     @cached_property
+    def strata(self) -> Mapping[str, Sequence[str]]:
+        """Difficulty → case ids."""
+        grouped: dict[str, list[str]] = {}
+        for case in self.cases.values():
+            grouped.setdefault(case.difficulty, []).append(case.id)
+        return dict(sorted(grouped.items()))
+
+    @cached_property
     def errors(self) -> int:
         return sum(row.outcome.caught is None for row in self.trials)
 

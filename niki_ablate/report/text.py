@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 WIDTH = 80
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_MARKDOWN = re.compile(r"[\\`*|\[\]~]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?=[ #])|\$(?!\d)|:(?=//)|@")
+_MARKDOWN = re.compile(r"[\\`*|~]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|^[#+-](?=[ #])|\$(?!\d)|:(?=//)|@")
 
 
 def printable(text: object) -> str:
@@ -24,7 +24,7 @@ def one_line(text: object) -> str:
 def markdown(text: object) -> str:
     """One line that Markdown shows as it is."""
     escaped = _MARKDOWN.sub(r"\\\g<0>", one_line(text))
-    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub("<(?! )", "&lt;", escaped.replace("&", "&amp;").replace(">", "&gt;"))
 
 
 def wrap(text: str, indent: str = "") -> str:

@@ -1,0 +1,111 @@
+"""What differs between any two manifests, also ones that are too different to compare."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from niki_ablate.evidence.figures import Share, arm_figures, mean, miss_reduction_pct, tidy
+from niki_ablate.evidence.model import Manifest
+from niki_ablate.spec.guard import Difference, differences
+
+
+@dataclass(frozen=True, slots=True)
+class Flip:
+    """A case that was caught in another share of its finished trials. None if they all errored."""
+
+    case_id: str
+    difficulty: str
+    a: Share | None
+    b: Share | None
+
+
+@dataclass(frozen=True, slots=True)
+class Diff:
+    a: str
+    b: str
+    harness: str
+    provenance: Sequence[Difference]
+    config: Sequence[Difference] | None
+    """None unless both files hold a config."""
+    figures: Sequence[Difference]
+    flipped: Sequence[Flip] | None
+    """None unless both files hold results per case."""
+    only_in_a: Sequence[str]
+    only_in_b: Sequence[str]
+    edited_cases: Sequence[str]
+    """The same id, but other content."""
+
+
+def diff_manifests(a: Manifest, b: Manifest) -> Diff:
+    per_case = bool(a.trials and b.trials)
+    shared = sorted(a.cases.keys() & b.cases.keys())
+    flips = (Flip(case, a.cases[case].difficulty, _caught(a, case), _caught(b, case)) for case in shared)
+    return Diff(
+        a=a.arm,
+        b=b.arm,
+        harness=" and ".join(dict.fromkeys((a.harness, b.harness))),
+        provenance=differences(_provenance(a), _provenance(b)),
+        config=differences(a.design.config, b.design.config) if a.design and b.design else None,
+        figures=differences(_figures(a), _figures(b)),
+        flipped=[f for f in flips if (f.a and f.a.rate) != (f.b and f.b.rate)] if per_case else None,
+        only_in_a=sorted(a.cases.keys() - b.cases.keys()) if per_case else [],
+        only_in_b=sorted(b.cases.keys() - a.cases.keys()) if per_case else [],
+        edited_cases=[c for c in shared if len({a.cases[c].hash, b.cases[c].hash} - {None}) == 2],
+    )
+
+
+def _caught(arm: Manifest, case_id: str) -> Share | None:
+    flags = [row.outcome.caught for row in arm.by_case[case_id] if row.outcome.caught is not None]
+    return Share(sum(flags), len(flags)) if flags else None
+
+
+def _provenance(arm: Manifest) -> dict[str, Any]:
+    names = (
+        "harness",
+        "date_utc",
+        "dataset",
+        "mode",
+        "niki_version",
+        "commit",
+        "dirty",
+        "versions",
+        "models",
+        "demo",
+    )
+    facts = {name: getattr(arm, name) for name in names}
+    if arm.design:
+        facts |= {
+            key: value for key, value in asdict(arm.design).items() if key not in ("config", "identity_hash")
+        }
+    return facts
+
+
+def _figures(arm: Manifest) -> dict[str, Any]:
+    if arm.totals:
+        rate, baseline = mean(t.rate for t in arm.totals), mean(t.baseline_rate for t in arm.totals)
+        return {
+            "n_cases": arm.totals[0].n_cases,
+            "rate": tidy(rate),
+            "cost_usd": tidy(mean(total.cost_usd for total in arm.totals)),
+            "baseline_catch_rate": tidy(baseline),
+            "false_approval_reduction_pct": miss_reduction_pct(rate, baseline),
+        }
+    overall = arm_figures(arm, list(arm.cases), "cpu_seconds" if arm.traits.compares_cpu else None)
+    return {
+        "n_cases": len(arm.cases),
+        "rate": overall.rate.mean,
+        "rate in": {
+            name: arm_figures(arm, ids, None).rate.mean
+            for name, ids in arm.strata.items()
+            if len(arm.strata) > 1
+        },
+        "cost_usd": overall.cost_usd and overall.cost_usd.mean,
+        "cpu_seconds": overall.cost and overall.cost.mean,
+        "spend_usd": arm.spend_usd,
+        "errors": overall.errors,
+        "timeouts": overall.timeouts,
+        "false_alarm_rate": overall.false_alarms and tidy(overall.false_alarms.rate),
+        "baseline_catch_rate": overall.baseline_catch_rate,
+        "false_approval_reduction_pct": overall.false_approval_reduction_pct,
+        "grader_agreement": overall.grader_agreement and tidy(overall.grader_agreement.rate),
+    }

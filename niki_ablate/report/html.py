@@ -1,0 +1,52 @@
+"""Comparisons as one self-contained page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from niki_ablate.analysis.result import Comparison
+from niki_ablate.evidence.model import CaseInfo, Manifest, TrialRow
+from niki_ablate.report import listings, page, plots, sentences, tables
+from niki_ablate.spec.guard import differences
+
+MOST_CASES = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class GridCase:
+    info: CaseInfo
+    trials: Sequence[Sequence[TrialRow]]
+    """A's, then B's."""
+
+    @property
+    def differs(self) -> bool:
+        a, b = (sorted(str(row.outcome.caught) for row in rows) for rows in self.trials)
+        return a != b
+
+
+def render_page(pairs: Sequence[tuple[Comparison, Manifest, Manifest]]) -> str:
+    return page.render(
+        "report",
+        sections=[_section(*pair) for pair in pairs],
+        sentences=sentences,
+        tables=tables,
+        plots=plots,
+        ending=listings.ending,
+    )
+
+
+def _section(result: Comparison, a: Manifest, b: Manifest) -> dict[str, object]:
+    cases = [GridCase(info, (a.by_case[info.id], b.by_case[info.id])) for info in a.cases.values()]
+    shown = sorted(cases, key=lambda case: not case.differs)[:MOST_CASES]
+    groups: dict[str, list[GridCase]] = {name: [] for name in result.strata}
+    for case in shown:
+        groups.setdefault(case.info.difficulty if case.info.expected_caught else "controls", []).append(case)
+    return {
+        "result": result,
+        "names": (a.arm, b.arm),
+        "groups": {name: members for name, members in groups.items() if members},
+        "hidden": len(cases) - len(shown),
+        "changes": differences(a.design.config, b.design.config) if a.design and b.design else [],
+        "errors": [(arm.arm, row) for arm in (a, b) for row in arm.trials if row.outcome.caught is None][
+            :MOST_CASES
+        ],
+    }
