@@ -60,7 +60,7 @@ def _run_notes(release: Release, project: Project, dataset: Dataset) -> Iterator
     )
     yield (
         "niki runs every trial twice. Rate and cost are the first run's; spend includes the second, "
-        "niki's baseline, which here has the same stages."
+        "niki's baseline, which here has the same stages and is no Red-off control."
     )
     late = sum(case.fields["seeded_defect"]["category"] in _LATE_CATEGORIES for case in dataset.cases)
     if late and not release.checks_dirty:
