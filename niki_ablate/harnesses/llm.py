@@ -143,7 +143,9 @@ class LlmHarness(PipelineHarness):
 def _key_check(found: endpoints.Endpoint) -> Check:
     name = f"{found.provider} key"
     if found.lacks_key:
-        return Check(name, False, f"Set {found.key_variable}, or name another provider in the arms.")
+        return Check(
+            name, False, f"Set {found.key_variable}, or name another provider in the arms.", needs_key=True
+        )
     return Check(name, True, "set" if found.key else "none; the server must not need one")
 
 

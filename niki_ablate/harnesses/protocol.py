@@ -32,6 +32,8 @@ class Check:
     name: str
     ok: bool
     detail: str
+    needs_key: bool = False
+    """It can fail for want of a key, so on a cluster the workers must pass it and the client need not."""
 
 
 class Harness(Protocol):

@@ -128,7 +128,8 @@ def make_plan(ablation: Ablation, options: RunOptions, seed: int) -> Plan:
         raise DesignError(f"{ablation.path}: --stop-early compares two arms. Pick one variant with --arm.")
     harness = create_harness(ablation)
     redactor = redactor_for(ablation)
-    if unmet := [check.detail for check in harness.check() if not check.ok]:
+    checks = [check for check in harness.check() if options.scheduler is None or not check.needs_key]
+    if unmet := [check.detail for check in checks if not check.ok]:
         raise AblateError(redactor.secrets("\n".join(f"{ablation.path}: {detail}" for detail in unmet)))
     arms = plan_arms(ablation, harness, redactor)
     hashes = {case.id: case_hash(harness, case) for case in cases}

@@ -81,7 +81,9 @@ def sitting(locations: Sequence[Path], options: RunOptions, listener: Listener) 
         for job, record in records.items():
             job.log(record)
         try:
-            asyncio.run(Scheduler(jobs, caps, _executor(jobs, options), store, listener.progress).run())
+            asyncio.run(
+                Scheduler(jobs, caps, _executor(jobs, options, listener), store, listener.progress).run()
+            )
         finally:
             for job in jobs:
                 _note_edits(job, records, began)
@@ -166,8 +168,12 @@ def _age(moment: str) -> str:
     return f"{seconds:.0f} seconds"
 
 
-def _executor(jobs: Sequence[Job], options: RunOptions) -> Executor:
-    return LocalExecutor(options.local_jobs)
+def _executor(jobs: Sequence[Job], options: RunOptions, listener: Listener) -> Executor:
+    if options.scheduler is None:
+        return LocalExecutor(options.local_jobs)
+    from niki_ablate.runner.cluster import ClusterExecutor
+
+    return ClusterExecutor(options.scheduler, [job.plan for job in jobs], options.jobs, listener.warn)
 
 
 def _note_edits(job: Job, records: dict[Job, RunRecord], began: str) -> None:

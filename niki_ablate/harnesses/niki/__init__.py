@@ -60,7 +60,7 @@ class NikiHarness(Harness):
         for name in sorted(dict(keys)):
             found = all(key for provider, key in keys if provider == name)
             remedy = f"Set {providers.key_variables(name)[0]}; a local server takes any value."
-            yield Check(f"{name} key", found, "set" if found else remedy)
+            yield Check(f"{name} key", found, "set" if found else remedy, needs_key=True)
 
     def profile(self, arm: Arm) -> Profile:
         setup, release, project = self._setups[arm.name], self._release, self._project
