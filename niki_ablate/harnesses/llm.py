@@ -72,7 +72,7 @@ class LlmHarness(PipelineHarness):
         chain = reading.chain
         unpriced = sorted({s.model for s in chain.stages if not meter.is_priced(s, self._prices)})
         notes = [
-            f"The requests for {name} went to an address other than its usual one."
+            f"Provider {name} was reached at a custom address."
             for name, found in self._endpoints(reading).items()
             if not found.is_default
         ]

@@ -53,7 +53,7 @@ class Models:
             prompts.issues("Failing tests", failing),
         ]
         reply = await self._ask(TESTER, replies.TestsReply, _briefing(work), *news, prompts.TEST)
-        written = reply.tests[: prompts.MOST_TESTS]
+        written = reply.tests[: replies.MOST_ITEMS]
         results = await self._bench.run([(work.code, Test(test.source)) for test in written])
         return failing + [
             Issue(TESTER, f"{test.purpose} {failure.text}", proof=failure.test)
@@ -65,7 +65,7 @@ class Models:
         reply = await self._ask(
             RED, replies.AttackReply, _briefing(work), prompts.patch(work), prompts.ATTACK
         )
-        challenges = reply.challenges[: prompts.MOST_TESTS]
+        challenges = reply.challenges[: replies.MOST_ITEMS]
         results = iter(await self._bench.run([(work.code, Test(c.test)) for c in challenges if c.test]))
         issues = []
         for challenge in challenges:

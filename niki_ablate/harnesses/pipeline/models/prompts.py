@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 
+from niki_ablate.harnesses.pipeline.models.replies import MOST_ITEMS
 from niki_ablate.harnesses.pipeline.work import (
     CODER,
     PLANNER,
@@ -17,8 +18,6 @@ from niki_ablate.harnesses.pipeline.work import (
     Work,
 )
 
-MOST_TESTS = 8
-
 SYSTEM = {
     PLANNER: "You are the Planner of a software team. You turn a ticket into a short plan.",
     CODER: "You are the Coder of a software team. You write the Python that a ticket asks for.",
@@ -30,11 +29,11 @@ SOLO = "You are a software engineer working alone. You plan a ticket, write its 
 
 PLAN = "Plan the work. Write no code yet."
 TEST = (
-    f"Write up to {MOST_TESTS} tests of what the ticket requires and the suite leaves unchecked. "
+    f"Write up to {MOST_ITEMS} tests of what the ticket requires and the suite leaves unchecked. "
     "Each must pass on a correct implementation. They will be run on the patch."
 )
 ATTACK = (
-    f"Raise up to {MOST_TESTS} challenges: ways in which the patch breaks the ticket or its properties, or "
+    f"Raise up to {MOST_ITEMS} challenges: ways in which the patch breaks the ticket or its properties, or "
     "is unsafe. Give each a test that would pass on a correct implementation; it will be run. "
     "If you find nothing, raise none."
 )

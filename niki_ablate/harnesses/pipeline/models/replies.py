@@ -1,16 +1,25 @@
 """The shapes that models answer in. Their descriptions are part of the prompt."""
 
+from typing import Any
+
 from pydantic import BaseModel, Field
 
 from niki_ablate.harnesses.pipeline.work import SCORED_LINES, Lines
 
 _TEST = "Python source: imports and one `def test_x():` with plain asserts. Standard library only, no pytest."
 
+MOST_ITEMS = 8
+
+
+def _few(description: str | None = None) -> Any:
+    """A list whose bound keeps a model from repeating itself. A longer reply is still accepted."""
+    return Field(description=description, json_schema_extra={"maxItems": MOST_ITEMS})
+
 
 class PlanReply(BaseModel):
     summary: str
-    steps: list[str]
-    risks: list[str] = Field(description="What an implementation could easily get wrong.")
+    steps: list[str] = _few()
+    risks: list[str] = _few("What an implementation could easily get wrong.")
 
 
 class File(BaseModel):
@@ -28,7 +37,7 @@ class NewTest(BaseModel):
 
 
 class TestsReply(BaseModel):
-    tests: list[NewTest]
+    tests: list[NewTest] = _few()
 
 
 class Objection(BaseModel):
@@ -46,7 +55,7 @@ class Objection(BaseModel):
 
 
 class AttackReply(BaseModel):
-    challenges: list[Objection]
+    challenges: list[Objection] = _few()
 
 
 class ReviewFinding(Objection):
@@ -55,4 +64,4 @@ class ReviewFinding(Objection):
 
 
 class ReviewReply(BaseModel):
-    findings: list[ReviewFinding] = Field(description="The most serious first. Empty if the patch is right.")
+    findings: list[ReviewFinding] = _few("The most serious first. Empty if the patch is right.")
