@@ -18,7 +18,7 @@ from niki_ablate.records import Notice
 
 LOG_BYTES = 16 * 1024 * limits.MIB
 
-_HEAD = re.compile(r'\{"spawn_id":"([^"\\]+)","time":(\d{1,10}(?:\.\d+)?),')
+_HEAD = re.compile(rb'\{"spawn_id":"([^"\\]++)","time":(\d{1,10}+(?:\.\d++)?+),')
 _RECORD = re.compile(rb'"record" *: *"(?:assignment|outcome)"')
 _ENDINGS: list[Ending] = [(outcome, judge) for outcome in OUTCOMES for judge in reversed(JUDGES)]
 _SEVERITY = {ending: rank for rank, ending in enumerate(_ENDINGS)}
@@ -41,7 +41,7 @@ def read_logs(paths: Sequence[Path], config: Config | None, now: float) -> Tally
     for path in paths:
         files.check_size(path, LOG_BYTES)
         try:
-            with path.open(encoding="utf-8-sig", errors="replace") as stream:
+            with path.open("rb", buffering=limits.MIB) as stream:
                 reader.read(path, stream)
         except OSError as error:
             raise files.unreadable(path, error) from error
@@ -71,10 +71,10 @@ class _Reader:
         self.damaged, self.first_damaged = 0, ""
         self.path = Path()
 
-    def read(self, path: Path, lines: Iterable[str]) -> None:
+    def read(self, path: Path, lines: Iterable[bytes]) -> None:
         self.path = path
         rows, head_of = self.spawns.rows, _HEAD.match
-        remainder = lru_cache(maxsize=2**14)(lambda text: self._body(json.loads("{" + text)))
+        remainder = lru_cache(maxsize=2**14)(lambda text: self._body(json.loads(b"{" + text)))
         for number, line in enumerate(lines, 1):
             if line.isspace():
                 continue
@@ -84,8 +84,8 @@ class _Reader:
                 else:
                     record = json.loads(line)
                     body = self._body(record)
-                    spawn_id, when = record["spawn_id"], record["time"]
-                    if not isinstance(spawn_id, str) or not 0 <= when < LATEST_TIME:
+                    spawn_id, when = record["spawn_id"].encode(errors="surrogatepass"), record["time"]
+                    if not 0 <= when < LATEST_TIME:
                         raise ValueError
             except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
                 self.damaged += 1

@@ -1,15 +1,20 @@
 """Reading a user's own table, with one row per spawn and fragment."""
 
+import contextlib
+import csv
+import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from niki_ablate import schemas, tabular
+from niki_ablate.errors import AblateError
 from niki_ablate.evidence.fragment_tally import LATEST_TIME, Ending, Experiment, Spawns, Tally, arm_bit
 from niki_ablate.fragments.config import DEFAULT_SPLIT, Config, Thresholds
 from niki_ablate.fragments.log import OUTCOMES
@@ -24,12 +29,21 @@ _ALIASES = {"spawn": "spawn_id", "spawnid": "spawn_id", "fragment_id": "fragment
 _ENDINGS: dict[str, Ending] = {outcome: (outcome, "caller") for outcome in OUTCOMES}
 _UNIX_TIME = re.compile(r"\d{10,13}([.,]\d+)?")  # seconds or milliseconds; a shorter number is no date
 
+_Meaning = tuple[int, int, Ending | None]
+"""A row's arm, the opposite arm, and its ending."""
+_Record = tuple[str, str | None, _Meaning]
+"""A row's spawn id, time and meaning."""
+
+
+class _Conflict(Exception):
+    """A row says otherwise than an earlier one of the same spawn."""
+
 
 def read_tables(paths: Sequence[Path], config: Config | None, split: float | None) -> Tally:
     """An experiment's plan is its `planned_split`, or else `split`, the config's, or a half."""
     reader = _Reader()
     for path in paths:
-        reader.read(tabular.read_rows(path, _REQUIRED, ("time", *_OPTIONAL), aliases=_ALIASES))
+        reader.read(path)
     declared = {tabular.label(f.id): f for f in (config.fragments if config else ())}
     order, experiments = [], []
     for (name, version), number in sorted(reader.numbers.items()):
@@ -50,7 +64,7 @@ def read_tables(paths: Sequence[Path], config: Config | None, split: float | Non
     return Tally(
         config.thresholds if config else Thresholds(),
         bool(config and config.simulated),
-        (reader.undated,) if reader.undated else (),
+        tuple(reader.notices()),
         tuple(experiments),
         reader.spawns.cells(order),
     )
@@ -63,57 +77,93 @@ class _Reader:
         self.spellings: dict[int, set[str]] = {}
         self.splits: dict[int, float] = {}
         self.tokens: dict[int, int] = {}
-        self.undated: Notice | None = None
+        self.bad_time: str | None = None
+        self.row = tabular.Row(Path(), 0, {})
 
-    def read(self, rows: Iterable[tabular.Row]) -> None:
+    def read(self, path: Path) -> None:
+        """A regular CSV file is read at several times the general reader's speed. At the first
+        irregularity the general reader starts over, which is harmless: a repeated row changes nothing.
+        """
+        rows = tabular.read_rows(path, _REQUIRED, ("time", *_OPTIONAL), aliases=_ALIASES)
+        if (first := next(rows, None)) is None:
+            return None
+        with contextlib.suppress(AblateError, _Conflict, ValueError, csv.Error, OSError):
+            if first.delimiter:
+                return self._take(self._regular_records(first, first.delimiter))
+        try:
+            self._take(self._records(itertools.chain([first], rows)))
+        except _Conflict as conflict:
+            raise self.row.error(
+                f"{conflict} Give every spawn its own id, or correct the wrong row."
+            ) from None
+
+    def notices(self) -> Iterator[Notice]:
+        if self.bad_time:
+            yield Notice(
+                "unreadable-time",
+                f"The time {self.bad_time[:40]!r} is not understood. Such spawns count, but the plot "
+                "cannot place them. Write 2025-01-31T14:00:00Z, or seconds since 1970.",
+            )
+
+    def _take(self, records: Iterable[_Record]) -> None:
         spawns = self.spawns
-        understood: dict[tuple[Any, ...], tuple[int, int, Ending | None]] = {}
+        arms, endings = spawns.arms, spawns.endings
+        at, last_id, last_time = 0, None, None
+        for spawn_id, time, (arm, other_arm, ending) in records:
+            if spawn_id != last_id:
+                at = spawns.rows[spawn_id] if spawn_id in spawns.rows else spawns.add(spawn_id)
+                last_id, last_time = spawn_id, None
+            if arms[at] & other_arm:
+                raise _Conflict(f"spawn {spawn_id!r} is both with and without this fragment.")
+            arms[at] |= arm
+            if ending is not endings[at] and ending:
+                if earlier := endings[at]:
+                    raise _Conflict(
+                        f"spawn {spawn_id!r} is {ending[0]} here and {earlier[0]} in another row."
+                    )
+                endings[at] = ending
+            if time and time != last_time:
+                last_time, when = time, _seconds(time)
+                spawns.times[at] = min(when, spawns.times[at])
+                if when == math.inf:
+                    self.bad_time = self.bad_time or time
+
+    def _records(self, rows: Iterable[tabular.Row]) -> Iterator[_Record]:
+        understood: dict[tuple[Any, ...], _Meaning] = {}
         for row in rows:
-            key = tuple(map(row.cells.get, _MEANING))
+            self.row, key = row, tuple(map(row.cells.get, _MEANING))
             try:
-                arm, other_arm, ending = understood[key]
-            except KeyError:
-                arm, other_arm, ending = understood[key] = self._meaning(row)
+                meaning = understood.get(key)
             except TypeError as error:
                 raise row.error(
                     "a value is a list or an object. Write one line per spawn and fragment."
                 ) from error
-            spawn_id = row.required("spawn_id")
-            if (at := spawns.rows.get(spawn_id)) is None:
-                at = spawns.add(spawn_id)
-            if spawns.arms[at] & other_arm:
-                raise row.error(
-                    f"spawn {spawn_id!r} is both with and without {row.text('fragment')!r}. "
-                    "Give every spawn its own id, or delete the wrong row."
-                )
-            spawns.arms[at] |= arm
-            if ending and (earlier := spawns.endings[at]) is not ending:
-                if earlier:
-                    raise row.error(
-                        f"spawn {spawn_id!r} is {ending[0]} here and {earlier[0]} in another row. A spawn "
-                        "has one outcome: give every spawn its own id, or correct the wrong row."
-                    )
-                spawns.endings[at] = ending
-            if "time" in row.cells:
-                self._date(at, row)
+            meaning = meaning or understood.setdefault(key, self._meaning(row))
+            yield row.required("spawn_id"), row.text("time"), meaning
 
-    def _date(self, at: int, row: tabular.Row) -> None:
-        when = _seconds(text := row.text("time") or "")
-        if when < self.spawns.times[at]:
-            self.spawns.times[at] = when
-        elif when == math.inf and text and not self.undated:
-            self.undated = Notice(
-                "unreadable-time",
-                f"{row.path.name}, line {row.line}: the time {text[:40]!r} is not understood. Such spawns count, "
-                "but the plot cannot place them. Write 2025-01-31T14:00:00Z, or seconds since 1970.",
-            )
+    def _regular_records(self, first: tabular.Row, delimiter: str) -> Iterator[_Record]:
+        """The rows from `first` on. Raises ValueError at one that is not shaped like it."""
+        header = list(first.cells)
+        width, spawn = len(header), header.index("spawn_id")
+        time = header.index("time") if "time" in header else None
+        key_of = itemgetter(*(header.index(name) for name in _MEANING if name in header))
+        understood: dict[tuple[str, ...], _Meaning] = {}
+        with first.path.open(encoding="utf-8-sig", newline="") as stream:
+            lines = itertools.islice(stream, first.line - 1, None)
+            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+            if (start := next(reader, None)) != list(first.cells.values()):
+                raise ValueError
+            for cells in itertools.chain([start], filter(None, reader)):
+                if len(cells) != width or not (spawn_id := cells[spawn].strip()):
+                    raise ValueError
+                if not (meaning := understood.get(key := key_of(cells))):
+                    row = replace(first, cells=dict(zip(header, cells, strict=True)))
+                    meaning = understood[key] = self._meaning(row)
+                yield spawn_id, None if time is None else cells[time].strip(), meaning
 
-    def _meaning(self, row: tabular.Row) -> tuple[int, int, Ending | None]:
-        """The row's arm, the opposite arm and its ending. Notes what it says of its experiment."""
+    def _meaning(self, row: tabular.Row) -> _Meaning:
+        """Also notes what the row says of its experiment."""
         name = row.required("fragment")
-        key = (tabular.label(name), row.text("fragment_version") or "")
-        number = self.numbers.setdefault(key, len(self.numbers))
-        self.spellings.setdefault(number, set()).add(name)
         if (included := row.flag("included")) is None:
             raise row.error("included is empty. Write true or false, or delete the row.")
         outcome = tabular.label(row.text("outcome") or "")
@@ -122,6 +172,9 @@ class _Reader:
                 f"outcome is {row.text('outcome')!r:.80}. {schemas.suggestion(outcome, OUTCOMES)} "
                 "An empty outcome counts as abandoned."
             )
+        key = (tabular.label(name), row.text("fragment_version") or "")
+        number = self.numbers.setdefault(key, len(self.numbers))
+        self.spellings.setdefault(number, set()).add(name)
         if (split := row.amount("planned_split")) is not None:
             if not 0 < split < 1:
                 raise row.error(f"planned_split is {split:g}. Write a share between 0 and 1, as 0.5.")

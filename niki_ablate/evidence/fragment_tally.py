@@ -72,17 +72,17 @@ class Spawns:
     """Every spawn that was read, in columns, so that millions fit in memory. An unknown time is infinite."""
 
     def __init__(self) -> None:
-        self.rows: dict[str, int] = {}
+        self.rows: dict[str | bytes, int] = {}
         self.times = array("d")
         self.arms: list[int] = []
         self.endings: list[Ending | None] = []
 
-    def add(self, spawn_id: str) -> int:
-        row = self.rows[spawn_id] = len(self.arms)
-        if row >= MAX_SPAWNS:
+    def add(self, spawn_id: str | bytes) -> int:
+        if (row := len(self.arms)) >= MAX_SPAWNS:
             raise AblateError(
                 f"The files hold over {MAX_SPAWNS:,} spawns, which is the limit. Give fewer files."
             )
+        self.rows[spawn_id] = row
         self.times.append(math.inf)
         self.arms.append(0)
         self.endings.append(None)

@@ -66,7 +66,7 @@ _NAME: Rule = (
     lambda value: isinstance(value, str) and re.fullmatch(r"\w[\w .:/-]{0,99}(?<! )", value),
     "a name in quotes, of up to 100 letters, digits, spaces and - _ . : /",
 )
-_TOP_RULES: dict[str, Rule] = {
+TOP_RULES: dict[str, Rule] = {
     "schema_version": (_between(0, 2, int), "1; a later format needs a later niki-ablate"),
     "salt": _TEXT,
     "log": _TEXT,
@@ -107,7 +107,7 @@ def load(path: str | os.PathLike[str]) -> Config:
         ) from error
     except RecursionError as error:
         raise AblateError(f"{path}: nested too deeply. Flatten it.") from error
-    check(table, _TOP_RULES, f"{path}: ")
+    check(table, TOP_RULES, f"{path}: ")
     check(table.get("thresholds", {}), THRESHOLD_RULES, f"{path}: thresholds.")
     entries = table.get("fragments", [])
     if len(entries) > MAX_EXPERIMENTS:
