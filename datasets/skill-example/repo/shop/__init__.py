@@ -1,0 +1,1 @@
+"""Helpers for a small web shop."""

@@ -1,0 +1,3 @@
+def page_count(items, per_page):
+    """How many pages the items fill. An empty list still has one page."""
+    return max(1, -(-items // per_page))

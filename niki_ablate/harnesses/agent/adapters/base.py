@@ -1,0 +1,195 @@
+"""What an adapter is, and what it makes of an agent's events."""
+
+import json
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+
+from niki_ablate import process
+from niki_ablate.errors import AblateError, TrialError
+from niki_ablate.harnesses.agent.arms import Server, Setup
+from niki_ablate.harnesses.agent.cases import Task
+from niki_ablate.harnesses.agent.failures import Fault
+from niki_ablate.records import Table
+from niki_ablate.schemas import suggestion
+
+_BAD_KEY = re.compile(r"API[ _]key[ _](not valid|invalid|expired)|invalid.{0,3}api.key|run /login", re.I)
+_RETRIES_BEFORE_AN_ANSWER = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One start of an agent. `private` is a folder outside the worktree for its config files."""
+
+    setup: Setup
+    task: Task
+    program: Path
+    empty_home: Path | None
+    private: Path
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    argv: Sequence[str | Path]
+    stdin: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+class Transcript:
+    """What an agent's output has shown so far. `take` and `finish` raise `TrialError` for a fault."""
+
+    shows_use = True
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.input_tokens: int | None = None
+        self.output_tokens: int | None = None
+        self.cost_usd: float | None = None
+        self.models: set[str] = set()
+        self.skills: set[str] = set()
+        self.servers: set[str] = set()
+        self.completed = False
+        self._answered = False
+        self._retries: list[TrialError] = []
+
+    def line(self, text: str) -> None:
+        try:
+            event = json.loads(text)
+        except (ValueError, RecursionError):
+            return
+        try:
+            if isinstance(event, dict):
+                self.take(event)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise Fault.AGENT_CRASHED.error(
+                f"This version of the agent sent an event of an unknown shape: {text[:300]}"
+            ) from error
+
+    def take(self, event: Table) -> None:
+        """Note one event."""
+
+    def finish(self, ended: process.Finished) -> None:
+        if ended.timed_out:
+            if self._retries:  # the time went on waiting for the model's server, not on the task
+                raise self._retries[-1]
+        elif not self.completed:
+            raise crash(ended)
+
+    def answered(self) -> None:
+        self._answered = True
+        self._retries.clear()
+
+    def retrying(self, status: int | None, message: str) -> None:
+        """Agents retry for minutes. That is worth waiting for only once there is work to lose."""
+        self._retries.append(error := refusal(status, message))
+        if error.fatal or (not self._answered and len(self._retries) >= _RETRIES_BEFORE_AN_ANSWER):
+            raise error
+
+    def looked_at(self, arguments: object) -> None:
+        """Count a skill as used if a tool call names a file in its folder."""
+        text = json.dumps(arguments)
+        self.skills |= {s.name for s in self.setup.skills if re.search(rf"skills/{s.name}/[\w*]", text)}
+
+
+def refusal(status: int | None, message: str) -> TrialError:
+    told = f"HTTP {status}: {message[:500]}" if status else message[:500]
+    if status in (401, 403) or _BAD_KEY.search(message):
+        return Fault.KEY_REJECTED.error(f"The agent's key or login was refused ({told}). Set a valid one.")
+    if status == 429:
+        return Fault.RATE_LIMITED.error(f"The agent was rate limited ({told}).")
+    return Fault.MODEL_UNAVAILABLE.error(f"The agent got no answer from its model ({told}).")
+
+
+def crash(ended: process.Finished) -> TrialError:
+    last_words = (ended.stderr.strip() or ended.stdout.strip() or "(no output)")[-1000:]
+    return Fault.AGENT_CRASHED.error(f"The agent exited with {ended.returncode}: {last_words}")
+
+
+def server_json(server: Server) -> Table:
+    """A server in the form that most MCP clients read. Variables are named, so no value is written."""
+    if not server.command:
+        return {"type": "http", "url": server.url}
+    program, *arguments = server.command.argv
+    return {"command": program, "args": arguments, "env": {name: f"${{{name}}}" for name in server.env}}
+
+
+def write_json(file: Path, value: object) -> Path:
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(json.dumps(value), encoding="utf-8")
+    return file
+
+
+def write_mcp_config(job: Job) -> Path:
+    servers = {server.name: server_json(server) for server in job.setup.servers}
+    return write_json(job.private / "mcp.json", {"mcpServers": servers})
+
+
+class Adapter(ABC):
+    name: str
+    takes: frozenset[str]
+    """The arm keys that it can deliver, beyond `agent`, `skills` and `instructions`."""
+    executable: str | None = None
+    """The usual name of the agent's program. None if the adapter is not for one program."""
+    package = ""
+    fallback_places: tuple[str, ...] = ()
+    key_variables: tuple[str, ...] = ()
+    base_url_variable = ""
+    policy: tuple[str, ...] = ()
+    """The arguments that every trial is started with."""
+    quiet: Mapping[str, str] = MappingProxyType({})
+    """Variables that switch off telemetry and updates."""
+    skill_folders: tuple[str, ...] = (".agents/skills",)
+    """Where the agent looks for a project's skills. Ours go in the first."""
+    instruction_files: tuple[str, ...] = ("AGENTS.md",)
+    """The agent reads the first of these that exists. The last is created if none does."""
+    reads_parent_folders = False
+    home_files: tuple[str, ...] = ()
+    """What it takes from a home folder, apart from the login."""
+    tool_groups: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    tools: tuple[str, ...] = ()
+    skill_tool: str | None = None
+    priced: bool | None = False
+    transcript: type[Transcript] = Transcript
+
+    @abstractmethod
+    def launch(self, job: Job) -> Launch: ...
+
+    def defaults(self) -> Table:
+        address = os.environ.get(self.base_url_variable)
+        return {"base_url": address} if address else {}
+
+    def notes(self, setup: Setup) -> list[str]:
+        return []
+
+    def check(self, setup: Setup, real_home: bool) -> None:
+        """Refuse what would not reach the agent."""
+        for key, names in (("deny", setup.deny), ("allow", setup.allow)):
+            for name in names:
+                if not self.knows_tool(name, setup, key):
+                    remedy = suggestion(name, [*self.tool_groups, *self.tools])
+                    raise AblateError(f"{setup.path}: tools.{key}: {self.name} has no {name!r}. {remedy}")
+        if setup.skills and self.skill_tool and self.withholds(setup, self.skill_tool):
+            raise AblateError(
+                f"{setup.path}: tools: {self.name} loads skills with {self.skill_tool}, "
+                "which this policy takes away. Allow it."
+            )
+        for skill in setup.skills:
+            if self.executable and not skill.described:
+                raise AblateError(
+                    f"{skill.folder / 'SKILL.md'}: description: missing. "
+                    "Add it to the front matter: agents choose a skill by it, or skip the skill."
+                )
+
+    def knows_tool(self, name: str, setup: Setup, key: str) -> bool:
+        return name in self.tool_groups or name in self.tools
+
+    def native(self, names: Sequence[str]) -> list[str]:
+        return [tool for name in names for tool in self.tool_groups.get(name, (name,))]
+
+    def withholds(self, setup: Setup, tool: str) -> bool:
+        return tool in self.native(setup.deny) or bool(setup.allow and tool not in self.native(setup.allow))

@@ -1,0 +1,126 @@
+"""Anthropic's Claude Code, through `claude -p`."""
+
+from types import MappingProxyType
+
+from niki_ablate.errors import AblateError
+from niki_ablate.harnesses.agent.adapters.base import (
+    Adapter,
+    Job,
+    Launch,
+    Transcript,
+    refusal,
+    write_mcp_config,
+)
+from niki_ablate.harnesses.agent.arms import Setup
+from niki_ablate.harnesses.agent.failures import Fault
+from niki_ablate.records import Table
+
+_INPUT = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+
+
+class ClaudeTranscript(Transcript):
+    def take(self, event: Table) -> None:
+        match event.get("type"), event.get("subtype"):
+            case "system", "init":
+                self._started(event)
+            case "system", "api_retry":
+                self.retrying(event.get("error_status"), str(event.get("error")))
+            case "system", "model_fallback":  # the trial would measure a model that the arm does not name
+                raise refusal(None, event["content"])
+            case "assistant", _:
+                self.answered()
+                for block in event["message"]["content"]:
+                    if block["type"] == "tool_use":
+                        self._called(block["name"], block["input"])
+            case "result", _:
+                self._ended(event)
+
+    def _started(self, event: Table) -> None:
+        for server in event.get("mcp_servers", []):
+            if server["status"] not in ("connected", "pending"):
+                raise Fault.MCP_FAILED.error(f"The MCP server {server['name']} is {server['status']}.")
+
+    def _called(self, tool: str, arguments: Table) -> None:
+        self.looked_at(arguments)
+        if tool == "Skill":
+            self.skills.add(str(arguments.get("skill")).lstrip("/"))
+        elif tool.startswith("mcp__"):
+            self.servers.add(tool.split("__")[1])
+
+    def _ended(self, event: Table) -> None:
+        # `usage` leaves out subagents, and `subtype` says "success" even for a rejected key.
+        if usage := event.get("modelUsage"):
+            self.models = set(usage)
+            self.input_tokens = sum(model[kind] for model in usage.values() for kind in _INPUT)
+            self.output_tokens = sum(model["outputTokens"] for model in usage.values())
+            guessed = any(model.get("costBasis") == "unknown" for model in usage.values())
+            self.cost_usd = None if guessed else event.get("total_cost_usd")
+        if event.get("is_error"):
+            raise refusal(event.get("api_error_status"), str(event.get("result") or event.get("errors")))
+        self.completed = True
+
+
+class ClaudeCode(Adapter):
+    name = "claude-code"
+    takes = frozenset({"model", "effort", "base_url", "executable", "mcp", "tools"})
+    executable = "claude"
+    package = "@anthropic-ai/claude-code"
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+    base_url_variable = "ANTHROPIC_BASE_URL"
+    policy = (
+        *("-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
+        *("--permission-mode", "acceptEdits", "--setting-sources", "project", "--strict-mcp-config"),
+        *("--allowedTools", "Bash", "Monitor", "Skill", "WebFetch", "WebSearch"),
+    )
+    quiet = MappingProxyType(
+        {
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+            "DISABLE_AUTOUPDATER": "1",
+        }
+    )
+    skill_folders = (".claude/skills",)
+    instruction_files = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md", "CLAUDE.md")
+    home_files = tuple(
+        f".claude/{name}" for name in ("CLAUDE.md", "settings.json", "skills", "agents", "rules")
+    )
+    tool_groups = MappingProxyType(
+        {"shell": ("Bash", "Monitor"), "web": ("WebFetch", "WebSearch"), "subagents": ("Agent", "Workflow")}
+    )
+    tools = (
+        *("Agent", "Bash", "Edit", "Glob", "Grep", "Monitor", "NotebookEdit", "Read", "Skill"),
+        *("ToolSearch", "WebFetch", "WebSearch", "Workflow", "Write"),
+    )
+    reads_parent_folders = True
+    skill_tool = "Skill"
+    priced = None
+    transcript = ClaudeTranscript
+
+    def notes(self, setup: Setup) -> list[str]:
+        return [
+            "Dollars are Claude Code's own estimate from list prices, not a bill. "
+            "Where it says that it does not know a model's price, the cost is unknown."
+        ]
+
+    def check(self, setup: Setup, real_home: bool) -> None:
+        if setup.options.get("effort") in ("none", "minimal"):
+            raise AblateError(f"{setup.path}: effort: Claude Code takes low, medium, high, xhigh or max.")
+        super().check(setup, real_home)
+
+    def knows_tool(self, name: str, setup: Setup, key: str) -> bool:
+        is_rule = key == "deny" and name.endswith(")") and name.partition("(")[0] in self.tools
+        return is_rule or super().knows_tool(name, setup, key)
+
+    def launch(self, job: Job) -> Launch:
+        setup, options = job.setup, job.setup.options
+        # The policy ends in the list of approved tools, which the arm's servers continue.
+        argv = [str(job.program), *self.policy, *(f"mcp__{server.name}" for server in setup.servers)]
+        argv += ["--mcp-config", str(write_mcp_config(job))]
+        for key in ("model", "effort"):
+            if key in options:
+                argv += [f"--{key}", options[key]]
+        for flag, names in (("--disallowedTools", setup.deny), ("--tools", setup.allow)):
+            if names:
+                argv += [flag, *self.native(names)]
+        env = {self.base_url_variable: options["base_url"]} if "base_url" in options else {}
+        return Launch(argv, job.task.prompt, env)

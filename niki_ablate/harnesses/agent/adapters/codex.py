@@ -1,0 +1,131 @@
+"""OpenAI's Codex CLI, through `codex exec`, always inside its own sandbox."""
+
+import re
+from types import MappingProxyType
+
+import tomlkit
+
+from niki_ablate import process
+from niki_ablate.errors import AblateError
+from niki_ablate.harnesses.agent.adapters.base import Adapter, Job, Launch, Transcript, refusal
+from niki_ablate.harnesses.agent.arms import Server, Setup
+from niki_ablate.harnesses.agent.failures import Fault
+from niki_ablate.records import Table
+
+
+def _set(key: str, value: object) -> tuple[str, str]:
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update(value)
+        value = table
+    return "-c", f"{key}={tomlkit.item(value).as_string()}"
+
+
+def _status(message: str) -> int | None:
+    found = re.search(r"(?:status:?|HTTP error:) (\d{3})\b", message)
+    return int(found[1]) if found else None
+
+
+class CodexTranscript(Transcript):
+    def take(self, event: Table) -> None:
+        match event.get("type"):
+            case "error":
+                self.retrying(_status(event["message"]), event["message"])
+            case "turn.failed":
+                raise refusal(_status(event["error"]["message"]), event["error"]["message"])
+            case "turn.completed":
+                self.completed = True
+                self.input_tokens = event["usage"]["input_tokens"]
+                self.output_tokens = event["usage"]["output_tokens"]
+            case "item.started" | "item.completed" if event["item"]["type"] != "error":
+                self.answered()
+                self._item(event["item"])
+
+    def _item(self, item: Table) -> None:
+        if item["type"] == "mcp_tool_call":
+            self.servers.add(item["server"])
+        elif item["type"] == "command_execution":
+            self.looked_at(item["command"])
+            if (output := item.get("aggregated_output") or "").startswith("bwrap: "):
+                raise Fault.AGENT_CRASHED.error(f"Codex's sandbox cannot run commands here: {output[:300]}")
+
+    def finish(self, ended: process.Finished) -> None:
+        if not self.completed and "MCP servers failed" in ended.stderr:
+            raise Fault.MCP_FAILED.error(ended.stderr.strip()[-500:])
+        super().finish(ended)
+
+
+class CodexExec(Adapter):
+    name = "codex-exec"
+    takes = frozenset({"model", "effort", "base_url", "executable", "mcp", "tools", "skill_descriptions"})
+    executable = "codex"
+    package = "@openai/codex"
+    fallback_places = tuple(
+        f"{folder}/{app}.app/Contents/Resources/{inside}"
+        for folder in ("/Applications", "~/Applications")
+        for app in ("Codex", "ChatGPT")
+        for inside in ("codex", "codex-cli/CodexCLI.app/Contents/MacOS/codex")
+    )
+    key_variables = ("CODEX_API_KEY", "OPENAI_API_KEY")
+    base_url_variable = "OPENAI_BASE_URL"
+    policy = (
+        *("exec", "--json", "--color", "never", "--sandbox", "workspace-write"),
+        *("--ephemeral", "--ignore-user-config"),
+        *_set("approval_policy", "never"),
+        *_set("sandbox_workspace_write.exclude_slash_tmp", True),  # other trials' worktrees are there
+        *_set("project_doc_max_bytes", 2**24),  # by default, instructions past 32 KiB are cut off
+        *_set("features.unbounded_connection_retries", False),
+        *_set("analytics.enabled", False),
+        *_set("check_for_update_on_startup", False),
+    )
+    skill_folders = (".agents/skills", ".codex/skills")
+    instruction_files = ("AGENTS.override.md", "AGENTS.md")
+    home_files = (".codex/AGENTS.md", ".codex/AGENTS.override.md", ".codex/rules", *skill_folders)
+    tool_groups = MappingProxyType(
+        {
+            "shell": _set("features.shell_tool", False),
+            "web": _set("web_search", "disabled"),
+            "subagents": _set("features.multi_agent", False),
+        }
+    )
+    transcript = CodexTranscript
+
+    def defaults(self) -> Table:
+        return {**super().defaults(), "skill_descriptions": True}
+
+    def notes(self, setup: Setup) -> list[str]:
+        if setup.skills and setup.options["skill_descriptions"]:
+            return ["Codex was told each skill's description; left to itself, it lists only the name."]
+        return []
+
+    def check(self, setup: Setup, real_home: bool) -> None:
+        if setup.allow:
+            raise AblateError(f"{setup.path}: tools.allow: Codex has no allow list. Use tools.deny.")
+        if setup.skills and "shell" in setup.deny:
+            raise AblateError(f"{setup.path}: tools.deny: Codex reads skills with its shell. Allow it.")
+        super().check(setup, real_home)
+
+    def launch(self, job: Job) -> Launch:
+        options = job.setup.options
+        argv = [str(job.program), *self.policy, *self.native(job.setup.deny)]
+        argv += _set("features.omit_skill_descriptions", not options["skill_descriptions"])
+        if "model" in options:
+            argv += ["--model", options["model"]]
+        if "effort" in options:
+            argv += _set("model_reasoning_effort", options["effort"])
+        key = next(filter(None, map(job.env.get, self.key_variables)), None)
+        if "base_url" in options:
+            provider = {"name": "custom", "base_url": options["base_url"], "wire_api": "responses"}
+            argv += _set("model_providers.custom", provider | ({"env_key": "CODEX_API_KEY"} if key else {}))
+            argv += _set("model_provider", "custom")
+        for server in job.setup.servers:
+            argv += _set(f"mcp_servers.{server.name}", _server(server))
+        return Launch([*argv, "-"], job.task.prompt, {"CODEX_API_KEY": key} if key else {})
+
+
+def _server(server: Server) -> Table:
+    always = {"required": True, "startup_timeout_sec": 60, "default_tools_approval_mode": "approve"}
+    if not server.command:
+        return {"url": server.url, **always}
+    program, *arguments = server.command.argv
+    return {"command": program, "args": arguments, "env_vars": list(server.env), **always}

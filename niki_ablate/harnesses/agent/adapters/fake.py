@@ -1,0 +1,41 @@
+"""A stand-in that calls no model, to check a set-up: with an extension it solves a case, without it not."""
+
+import sys
+
+from niki_ablate.harnesses.agent.adapters.base import Adapter, Job, Launch, Transcript
+from niki_ablate.records import Table
+
+OPENING = (
+    "A set-up check: the fake agent calls no model. It copies in a case's solution when the arm has "
+    "a skill or instructions. This is no evidence about any agent or extension."
+)
+CLOSING = 'To measure, set agent = "claude-code", "codex-exec" or "gemini-cli", and a model.'
+
+_PROGRAM = """
+import glob, json, os, shutil, sys
+skills = sorted(path.split(os.sep)[2] for path in glob.glob(".agents/skills/*/SKILL.md"))
+solution, *creates = sys.argv[1:]
+if solution:
+    shutil.copytree(solution, ".", dirs_exist_ok=True, copy_function=shutil.copy)
+for name in creates:
+    with open(name, "w") as file:
+        file.write("Written by the fake agent.\\n")
+print(json.dumps({"skills": skills, "solved": bool(solution)}))
+"""
+
+
+class FakeTranscript(Transcript):
+    def take(self, event: Table) -> None:
+        self.skills, self.completed, self.cost_usd = set(event["skills"]), True, 0.0
+
+
+class Fake(Adapter):
+    name = "fake"
+    takes = frozenset({"creates"})
+    priced = True
+    transcript = FakeTranscript
+
+    def launch(self, job: Job) -> Launch:
+        solution = job.task.solution if job.setup.skills or job.setup.instructions else None
+        creates = job.setup.options.get("creates", [])
+        return Launch([sys.executable, "-I", "-S", "-c", _PROGRAM, solution or "", *creates])

@@ -1,0 +1,152 @@
+"""Reads a case: a commit, a prompt and the test that decides."""
+
+import difflib
+import os
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from niki_ablate import files, schemas
+from niki_ablate.errors import AblateError
+from niki_ablate.harnesses.agent import programs
+from niki_ablate.harnesses.agent.repositories import Repositories, Source
+from niki_ablate.records import Case, Table
+
+_LISTS = ("test_command", "setup", "protect")
+_KEYS = ("repo", "revision", "prompt", "test_files", "solution", *_LISTS)
+_SHELL_WORDS = {"&&", "||", "|", ";", ">", ">>", "<", "2>&1"}
+_GLOB = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    where: str
+    repo: Path
+    source: Source
+    prompt: str
+    test: tuple[str, ...]
+    setup: tuple[str, ...]
+    protect: tuple[str, ...]
+    test_files: Path | None
+    solution: Path | None
+
+    def protects(self, path: str) -> bool:
+        return any(_matches(pattern, path) for pattern in self.protect)
+
+    @property
+    def outside_files(self) -> list[Path]:
+        """Files that the commands name by an absolute path."""
+        words = (*self.test[1:], *self.setup[1:])
+        return [Path(word) for word in words if os.path.isabs(word) and os.path.isfile(word)]
+
+    def identity(self) -> Table:
+        return {
+            "commit": self.source.commit,
+            "prompt": self.prompt,
+            "test": self._by_content(self.test),
+            "setup": self._by_content(self.setup),
+            "protect": self.protect,
+            "test_files": self.test_files and programs.fingerprint(self.test_files),
+            "solution": self.solution and programs.fingerprint(self.solution),
+            "evaluator": programs.evaluator(_installed(self.test[0])),
+        }
+
+    def _by_content(self, argv: Sequence[str]) -> list[str]:
+        outside = [os.path.isabs(word) and os.path.isfile(word) for word in argv]
+        return [programs.fingerprint(Path(w)) if file else w for w, file in zip(argv, outside, strict=True)]
+
+
+def read_task(case: Case, dataset: Path, repositories: Repositories) -> Task:
+    where = f"{dataset}: case {case.id!r}"
+    fields = _fields(case, where)
+    schemas.validate(fields, "agent-case", where)
+    folders = {
+        key: _folder(dataset, fields[key], f"{where}: {key}")
+        for key in ("repo", "test_files", "solution")
+        if key in fields
+    }
+    task = Task(
+        where=where,
+        repo=folders["repo"],
+        source=repositories.source(folders["repo"], fields.get("revision"), where),
+        prompt=fields["prompt"],
+        test=tuple(fields["test_command"]),
+        setup=tuple(fields.get("setup", [])),
+        protect=tuple(sorted({posixpath.normpath(pattern) for pattern in fields.get("protect", [])})),
+        test_files=folders.get("test_files"),
+        solution=folders.get("solution"),
+    )
+    _check_program(task, "test_command", task.test[0])
+    if task.setup:
+        _check_program(task, "setup", task.setup[0])
+    for pattern in task.protect:
+        if not pattern.startswith("**/") and not any(_matches(pattern, path) for path in task.source.paths):
+            raise AblateError(
+                f"{where}: protect: {pattern!r} matches no committed file. Paths start at the repository's "
+                "top; to keep out a file that is not there yet, write **/ before its name."
+            )
+    return task
+
+
+def _fields(case: Case, where: str) -> dict[str, Any]:
+    fields = {key: value for key, value in case.fields.items() if value not in (None, "")}
+    for key in fields.keys() - _KEYS:
+        close = difflib.get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.85)
+        if close and close[0] not in fields:
+            raise AblateError(f"{where}: {key}: unknown key. Did you mean {close[0]!r}?")
+    return fields | {
+        key: _words(fields[key], f"{where}: {key}") for key in _LISTS if isinstance(fields.get(key), str)
+    }
+
+
+def _words(text: str, where: str) -> Any:
+    """A list that was written as text, as it must be in CSV: JSON, or words that are quoted as in a shell."""
+    if re.match(r'\s*\[\s*["\]]', text):
+        return files.parse_json(text, where)
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise AblateError(f"{where}: {error}. Close the quote, or give a list of strings.") from error
+    if operators := sorted(_SHELL_WORDS.intersection(words)):
+        raise AblateError(
+            f'{where}: no shell is involved, so {operators[0]} would not work. Write ["sh", "-c", "..."].'
+        )
+    return words
+
+
+def _folder(dataset: Path, name: str, where: str) -> Path:
+    if not os.path.isdir(folder := dataset.parent / os.path.expanduser(name)):
+        raise AblateError(f"{where}: there is no folder {folder}. Paths are relative to the dataset's file.")
+    return folder.resolve()
+
+
+def _is_local(program: str) -> bool:
+    return os.sep in program and not os.path.isabs(program)
+
+
+def _installed(program: str) -> Path | None:
+    return None if _is_local(program) else programs.find(program, Path(os.sep))
+
+
+def _check_program(task: Task, key: str, program: str) -> None:
+    if _is_local(program):
+        made_first = key == "test_command" and (task.setup or task.test_files)
+        found = bool(made_first) or posixpath.normpath(program) in task.source.paths
+    else:
+        found = bool(_installed(program))
+    if not found:
+        raise AblateError(
+            f"{task.where}: {key}: {program!r} is neither on PATH nor committed in the repository. "
+            'Give each argument as a string of its own, and a script of the repository as "./name".'
+        )
+
+
+def _matches(pattern: str, path: str) -> bool:
+    """Whether a glob names the path or a folder above it."""
+    parts = re.split(r"(\*\*/|\*\*|\*|\?)", pattern)
+    expression = "".join(_GLOB.get(part) or re.escape(part) for part in parts)
+    return bool(re.fullmatch(f"{expression}(?:/.*)?", path, re.DOTALL))

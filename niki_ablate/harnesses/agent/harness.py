@@ -1,0 +1,223 @@
+"""What the runner sees of the agent harness: checks, identities and trials."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from niki_ablate.errors import AblateError
+from niki_ablate.harnesses.agent import git, mcp, programs
+from niki_ablate.harnesses.agent.adapters import fake
+from niki_ablate.harnesses.agent.agents import Agent, passed, read_agent
+from niki_ablate.harnesses.agent.cases import Task, read_task
+from niki_ablate.harnesses.agent.failures import Fault, changed_during_run
+from niki_ablate.harnesses.agent.repositories import Repositories
+from niki_ablate.harnesses.agent.trial import Attempt
+from niki_ablate.harnesses.protocol import Check, Harness, Profile
+from niki_ablate.records import Arm, Case, Outcome, Table, Traits, Trial
+from niki_ablate.spec.ablation import Ablation
+
+
+class AgentHarness(Harness):
+    def __init__(self, ablation: Ablation) -> None:
+        self._ablation = ablation
+        self._test_variables = tuple(ablation.settings.get("test_env", []))
+        self._repositories = Repositories()
+        self._tasks: dict[str, Task] = {}
+        self._agents = {arm.name: read_agent(arm, ablation.settings) for arm in ablation.arms}
+        self._inputs = {name: agent.inputs() for name, agent in self._agents.items()}
+
+    def check(self) -> list[Check]:
+        checks = [Check("git", True, git.git("--version", cwd=Path(os.sep)).strip())]
+        greeted: dict[tuple[str, ...], str | None] = {}
+        for agent in self._agents.values():
+            checks += _agent_checks(agent)
+            for server in agent.setup.servers:
+                if server.command:
+                    if (argv := tuple(server.command.argv)) not in greeted:
+                        home = ("HOME",) if agent.real_home else ()
+                        greeted[argv] = mcp.problem(argv, passed(*home, *agent.variables))
+                    detail = f"{agent.setup.path}: mcp.{server.name}: {greeted[argv]}. Correct its command."
+                    checks.append(
+                        Check(
+                            f"mcp.{server.name}",
+                            not greeted[argv],
+                            detail if greeted[argv] else "answers",
+                            needs_key=True,
+                        )
+                    )
+        return list(dict.fromkeys(checks))
+
+    def profile(self, arm: Arm) -> Profile:
+        agent = self._agents[arm.name]
+        inputs, version = self._inputs[arm.name], agent.version()
+        identity = {
+            "inputs": list(inputs.values()),
+            "version": version,
+            "policy": agent.adapter.policy,
+            "variables": programs.variables([*agent.variables, *self._test_variables]),
+            "test_timeout_seconds": self._ablation.settings.get("test_timeout_seconds"),
+            "helpers": self._helpers if any(command.files for command in agent.setup.commands) else None,
+            "watched": sorted(self._watched(agent)),
+        }
+        versions = {agent.adapter.name: f"{version or 'program'} ({inputs[agent.program]})"}
+        if agent.real_home:
+            versions["home"] = inputs[Path.home()]
+        model = agent.setup.options.get("model")
+        return Profile(
+            agent.setup.config(), identity, self._traits(agent), (model,) if model else (), versions
+        )
+
+    def case_identity(self, case: Case) -> object:
+        return self._task(case).identity()
+
+    def files(self, cases: Sequence[Case]) -> list[Path]:
+        paths = [path for agent in self._agents.values() for path in _named_by(agent)]
+        for task in map(self._task, cases):
+            history = task.repo / ".git"
+            paths += [history if history.is_dir() else task.repo, *task.outside_files]
+            paths += filter(None, (task.test_files, task.solution))
+        return list(dict.fromkeys(paths))
+
+    async def run(self, trial: Trial) -> Outcome:
+        return await asyncio.to_thread(self._run, trial)
+
+    async def close(self) -> None:
+        self._tasks.clear()
+        self._repositories.close()
+
+    def _run(self, trial: Trial) -> Outcome:
+        agent, task = self._agents[trial.arm.name], self._task(trial.case)
+        try:
+            if changed := agent.inputs().items() ^ self._inputs[trial.arm.name].items():
+                raise changed_during_run(str(min(changed)[0]))
+            clone = self._repositories.clone(task.source)
+        except (git.GitError, OSError) as error:
+            raise Fault.SETUP_FAILED.error(str(error)) from error
+        test_seconds = self._ablation.settings.get("test_timeout_seconds", trial.timeout_seconds)
+        attempt = Attempt(
+            agent, task, self._watched(agent), trial.timeout_seconds, test_seconds, self._test_variables
+        )
+        return attempt.run(clone)
+
+    def _task(self, case: Case) -> Task:
+        if case.id not in self._tasks:
+            task = read_task(case, self._ablation.dataset.path, self._repositories)
+            if not task.setup:
+                self._refuse_unfit(task)
+            self._tasks[case.id] = task
+        return self._tasks[case.id]
+
+    def _refuse_unfit(self, task: Task) -> None:
+        """What only a setup command could put right."""
+        for agent in self._agents.values():
+            for skill in agent.setup.skills:
+                for path in (f"{folder}/{skill.name}" for folder in agent.adapter.skill_folders):
+                    if task.source.paths.keys() & {path, f"{path}/SKILL.md"}:
+                        raise AblateError(
+                            f"{task.where}: the repository has its own {path}, so every arm would have that "
+                            f'skill. Use a revision without it, or add setup = ["rm", "-r", "{path}"].'
+                        )
+        if submodule := next((path for path, is_one in task.source.paths.items() if is_one), None):
+            raise AblateError(
+                f"{task.where}: the submodule {submodule} would be empty. Fetch it in the case's setup, "
+                'or write setup = ["true"] if neither agent nor test needs it.'
+            )
+
+    def _watched(self, agent: Agent) -> frozenset[tuple[str, str]]:
+        """The skills and servers of an arm that not every arm has: their use is what a reader asks about."""
+        shared = set.intersection(*(_extensions(other) for other in self._agents.values()))
+        return frozenset((kind, name) for kind, name, _ in _extensions(agent) - shared)
+
+    @cached_property
+    def _helpers(self) -> Table:
+        """Code in the ablation's folder that no arm or case names, which a script there may import."""
+        named = [path for agent in self._agents.values() for path in _named_by(agent)]
+        named += [
+            self._ablation.dataset.path.parent / str(case.fields[key])
+            for case in self._ablation.dataset.cases
+            for key in ("repo", "test_files", "solution")
+            if case.fields.get(key)
+        ]
+        folder = self._ablation.folder.resolve()
+        inside = {path for path in map(Path.resolve, set(named)) if folder in path.parents}
+        return {
+            os.path.relpath(file, self._ablation.folder): programs.fingerprint(file)
+            for file in self._ablation.code
+            if not inside & {file.resolve(), *file.resolve().parents}
+        }
+
+    def _traits(self, agent: Agent) -> Traits:
+        is_fake = isinstance(agent.adapter, fake.Fake)
+        return Traits(
+            measure="success",
+            success_definition="the case's test exits with 0 after the agent has ended",
+            live=not is_fake,
+            samples=False if is_fake else True if agent.adapter.executable else None,
+            priced=agent.adapter.priced,
+            opening=fake.OPENING if is_fake else None,
+            notes=tuple(self._notes(agent)),
+            closing=fake.CLOSING if is_fake else None,
+        )
+
+    def _notes(self, agent: Agent) -> Iterator[str]:
+        adapter, cases = agent.adapter, self._ablation.dataset.cases
+        yield from adapter.notes(agent.setup)
+        if adapter.priced is False:
+            yield f"{adapter.name} reports no dollars, so tokens are compared, cached ones included."
+        if adapter.executable and "model" not in agent.setup.options:
+            yield f"No model is named, so {adapter.name} chose one, and may choose another next time."
+        if agent.real_home:
+            places = sorted({"/".join(name.split("/")[:2]) for name in agent.found_in_home()})
+            found = ", ".join(places) or "none of the files that it is known to read"
+            yield f"The agent had the user's real home folder, which held: {found}."
+        if bare := sum(not (case.fields.get("protect") or case.fields.get("test_files")) for case in cases):
+            yield (
+                f"{bare} of the dataset's {len(cases)} cases protect no files: "
+                "an agent could pass by editing tests that are in the repository."
+            )
+
+
+def _extensions(agent: Agent) -> set[tuple[str, str, str]]:
+    skills = {("skill", skill.name, skill.content) for skill in agent.setup.skills}
+    return skills | {("mcp", name, str(server)) for name, server in agent.setup.config()["mcp"].items()}
+
+
+def _named_by(agent: Agent) -> list[Path]:
+    commands = agent.setup.commands
+    installed = {Path(command.written[0]) for command in commands if os.path.isabs(command.written[0])}
+    scripts = [file for command in commands for file in command.files if file not in installed]
+    return [*(skill.folder for skill in agent.setup.skills), *agent.setup.instruction_files, *scripts]
+
+
+def _agent_checks(agent: Agent) -> Iterator[Check]:
+    adapter = agent.adapter
+    yield Check(adapter.name, True, agent.version() or agent.program.name)
+    for name in agent.variables:
+        yield Check(name, True, "set" if name in os.environ else "not set here, so the agent will not get it")
+    if not adapter.executable:
+        return
+    keys = [name for name in adapter.key_variables if os.environ.get(name)]
+    if agent.real_home:
+        yield Check("login", True, "the one in your home folder; only a trial can tell if it is valid")
+    elif keys or any(name in os.environ for name in agent.variables if name.startswith("CLAUDE_CODE_USE_")):
+        yield Check(
+            "key", True, f"{(keys or ['a cloud provider'])[0]} is set; only a trial can tell if it is valid"
+        )
+    else:
+        yield Check(
+            "key",
+            False,
+            f"Set {' or '.join(adapter.key_variables)}. To use {adapter.name}'s own login instead, "
+            'write home = "real" under [agent] in ablation.toml.',
+            needs_key=True,
+            needs_key=True,
+        )
+    above = Path(tempfile.gettempdir()).resolve()
+    for file in (folder / name for folder in (above, *above.parents) for name in adapter.instruction_files):
+        if adapter.reads_parent_folders and file.is_file():
+            yield Check(
+                "worktrees", False, f"{file} would reach every arm. Set TMPDIR to a folder not under it."
+            )

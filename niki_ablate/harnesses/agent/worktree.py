@@ -1,0 +1,115 @@
+"""A trial's worktree: what the agent changed in it, and putting back what it was not to change."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from niki_ablate import process
+from niki_ablate.harnesses.agent import git
+from niki_ablate.hashing import digest, walk
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    paths: tuple[str, ...]
+    patch: str
+    digest: str
+
+
+class Worktree:
+    """The agent has a repository of its own. Changes are read through another, which it is not shown."""
+
+    def __init__(self, clone: git.Clone, folder: Path, private: Path) -> None:
+        self.path = folder / "work"
+        self._ledger, self._kept = private / "ledger.git", private / "kept"
+        self._start = clone.commit
+        clone.lend(folder / "repository.git")
+        add = ("worktree", "add", "--quiet", "--detach", self.path, clone.commit)
+        git.git("--git-dir=repository.git", *add, cwd=folder)
+        clone.lend(self._ledger)
+        git.ignore_caches(self._ledger)
+        self._kept.mkdir()
+
+    def start(self, protects: Callable[[str], bool]) -> None:
+        """Take the files as they are now for the agent's starting point."""
+        self._git("read-tree", self._start)
+        self._start = self._snapshot()
+        for name in _find(self.path, protects):
+            _copy(self.path / name, make_way(self._kept, name))
+
+    def change(self) -> Change:
+        trees = ("diff-tree", "-r", self._start, self._snapshot())
+        listing = self._git(*trees, "--raw", "-z")
+        paths = tuple(listing.split("\0")[1::2])
+        return Change(paths, self._git(*trees, "--patch", "--binary") if paths else "", digest(listing)[:16])
+
+    def restore(self, protects: Callable[[str], bool]) -> None:
+        for name in list(_find(self.path, protects)):
+            remove(self.path / name)
+        for name in _find(self._kept, protects):
+            _copy(self._kept / name, make_way(self.path, name))
+
+    def ensure_folder(self) -> None:
+        """The agent may have deleted the worktree itself."""
+        if self.path.is_symlink() or not self.path.is_dir():
+            remove(self.path)
+            self.path.mkdir(parents=True)
+
+    def _snapshot(self) -> str:
+        # A nested repository without a commit, or an unreadable file, fails to be added; the rest still is.
+        self._git("add", "--all", "--ignore-errors", check=False)
+        return self._git("write-tree").strip()
+
+    def _git(self, *arguments: str, check: bool = True) -> str:
+        located = ("--git-dir", self._ledger, "--work-tree", self.path)
+        return git.git(*located, *arguments, cwd=self.path, check=check)
+
+
+@contextlib.contextmanager
+def checked_out(clone: git.Clone) -> Iterator[Worktree]:
+    with process.scratch() as folder, process.scratch() as private:
+        yield Worktree(clone, folder, private)
+
+
+def overlay(source: Path, root: Path, into: str = "") -> None:
+    """Copy a folder's files into another, over whatever is in their way."""
+    for file in walk(source):
+        shutil.copy(file, make_way(root, Path(into, file.relative_to(source))))
+
+
+def make_way(root: Path, name: str | Path) -> Path:
+    """A free path under `root` whose parents are real folders, so that no link leads a write outside."""
+    for parent in reversed(Path(name).parents[:-1]):
+        if (folder := root / parent).is_symlink() or not folder.is_dir():
+            remove(folder)
+            folder.mkdir()
+    remove(root / name)
+    return root / name
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _copy(source: Path, target: Path) -> None:
+    if source.is_dir() and not source.is_symlink():
+        shutil.copytree(source, target, symlinks=True)
+    else:
+        shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _find(root: Path, wanted: Callable[[str], bool]) -> Iterator[str]:
+    """The topmost wanted files and folders. No link is followed."""
+    for parent, folders, names in os.walk(root):
+        for name in (*folders, *names):
+            path = os.path.relpath(os.path.join(parent, name), root)
+            if path != ".git" and wanted(path):
+                if name in folders:
+                    folders.remove(name)
+                yield path
