@@ -213,7 +213,6 @@ def _agent_checks(agent: Agent) -> Iterator[Check]:
             f"Set {' or '.join(adapter.key_variables)}. To use {adapter.name}'s own login instead, "
             'write home = "real" under [agent] in ablation.toml.',
             needs_key=True,
-            needs_key=True,
         )
     above = Path(tempfile.gettempdir()).resolve()
     for file in (folder / name for folder in (above, *above.parents) for name in adapter.instruction_files):
