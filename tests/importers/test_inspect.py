@@ -1,0 +1,157 @@
+"""The fixtures were written by Inspect 0.3.298; fixtures/recording has the script of the replies."""
+
+import json
+import shutil
+import struct
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from niki_ablate import limits
+from niki_ablate.analysis.compare import compare_arms
+from niki_ablate.errors import DesignError
+from niki_ablate.evidence.importers import read_arms
+from niki_ablate.evidence.importers.archive import Archive
+from tests.importers.support import FIXTURES, arm, fixture, names, notices, outcomes, refusal, save
+from tests.support import codes
+
+SMALL, LARGE, GRADED = (FIXTURES / name for name in ("small.eval", "large.eval", "graded.json"))
+
+
+def repacked(name, keep=lambda _: True):
+    with closing(Archive(SMALL)) as log, zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED) as out:
+        for member in filter(keep, log.names):
+            out.writestr(member, json.dumps(log.json(member)))
+    return name
+
+
+def one_scorer(name, edit=lambda _: None, **spec):
+    log = fixture("graded.json")
+    log["eval"] |= {"task_id": name, **spec}
+    for sample in log["samples"]:
+        del sample["scores"]["closeness"]
+        edit(sample)
+    return save(name, log)
+
+
+def test_zstd_logs_give_inspects_own_accuracy(ws):
+    assert {member.compress_type for member in zipfile.ZipFile(SMALL).infolist()} == {93}
+    result = ws.json("compare", SMALL, LARGE)
+    row = result["overall"]
+    for side, path in (("a", SMALL), ("b", LARGE)):
+        with closing(Archive(path)) as log:
+            accuracy = log.json("header.json")["results"]["scores"][0]["metrics"]["accuracy"]["value"]
+        assert row[side]["rate"]["mean"] == pytest.approx(accuracy)
+    assert (row["n_cases"], row["a"]["errors"], result["demo"], result["measure"]) == (6, 1, False, "success")
+    assert row["cost_ratio"]["estimate"] == pytest.approx(4)
+    assert list(result["strata"]) == ["easy", "hard"]
+    assert "errors" in codes(result)
+
+
+def test_epochs_stay_with_their_sample_and_errors_stay_errors():
+    read = arm(SMALL)
+    easy = {"sum-1": "11E", "sum-2": "111", "sum-3": "111"}
+    assert outcomes(read) == easy | {"sum-400": "100", "sum-500": "000", "sum-600": "000"}
+    assert outcomes(arm(repacked("deflated.zip"))) == outcomes(read)
+
+
+def test_several_scorers_and_partial_scores_need_a_choice():
+    assert "#scorer=match" in refusal(GRADED)
+    assert "Did you mean 'match'" in refusal(f"{GRADED}#scorer=mach")
+    assert "0.75" in refusal(f"{GRADED}#scorer=closeness")
+    assert "Write a number" in refusal(f"{GRADED}#pass=half")
+    assert "".join(outcomes(arm(f"{GRADED}#scorer=match")).values()) == "111110"
+    assert "NaN" in GRADED.read_text()
+    assert "".join(outcomes(arm(f"{GRADED}#scorer=closeness#pass=0.5")).values()) == "110E00"
+
+
+def test_arms_scored_differently_are_warned_of():
+    found = notices(*read_arms([SMALL, f"{GRADED}#scorer=closeness#pass=0.5"]))
+    assert "different-scoring" in found
+    assert "different-inputs" not in found
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "expected"),
+    [
+        ("N", "", "0"),
+        (True, "", "1"),
+        ("1.0", "", "1"),
+        ("P", "#pass=0.5", "1"),
+        ("P", "#pass=1", "0"),
+        ({"a": 0, "b": 1}, "#scorer=match.b", "1"),
+    ],
+)
+def test_kinds_of_score(value, options, expected):
+    log = one_scorer("log.json", lambda sample: sample["scores"]["match"].update(value=value))
+    assert set(outcomes(arm(log + options)).values()) == {expected}
+
+
+@pytest.mark.parametrize("value", ["P", "good", [1, 0], 5])
+def test_unclear_scores_are_refused(value):
+    log = one_scorer("log.json", lambda sample: sample["scores"]["match"].update(value=value))
+    assert "match of sample sum-1" in refusal(log)
+
+
+def test_an_error_with_a_score_is_an_error_and_names_no_path():
+    read = arm(one_scorer("log.json", lambda sample: sample.update(error={"message": "no /home/me/x/y.py"})))
+    assert read.errors == 6
+    assert "/home/me" not in read.trials[0].outcome.error
+
+
+def test_a_log_that_did_not_end_is_read_from_its_journal():
+    read = arm(repacked("cut.eval", lambda name: name.startswith("_journal")))
+    assert (read.complete, outcomes(read)["sum-400"]) == (False, "100")
+    assert "unfinished-log" in notices(read)
+
+
+def test_logs_are_repetitions_only_if_they_are_distinct_runs_of_one_setup():
+    one_scorer("logs/1.json")
+    one_scorer("logs/2.json")
+    assert outcomes(arm("logs"))["sum-600"] == "00"
+    one_scorer("logs/3.json", task_id="logs/1.json")
+    assert "the same run" in refusal("logs")
+    one_scorer("logs/3.json", task_args={"shots": 5})
+    assert "differ in shots" in refusal("logs")
+
+
+def test_samples_numbered_by_position_are_paired_only_if_their_inputs_match():
+    def number(offset):
+        return lambda sample: sample.update(id=int(sample["id"][4:]), input=f"{sample['input']}{offset}")
+
+    with pytest.raises(DesignError, match="content"):
+        compare_arms(read_arms([one_scorer("a.json", number(0)), one_scorer("b.json", number(1))]))
+    named = one_scorer("c.json", lambda sample: sample.update(input="other"))
+    assert "different-inputs" in notices(*read_arms([SMALL, named]))
+
+
+def test_logs_with_inspects_own_file_names_are_named_by_what_differs():
+    a = shutil.copy(SMALL, "2026-01-01T10-00-00-00-00_sums_aaa.eval")
+    b = shutil.copy(LARGE, "2026-01-01T10-00-01-00-00_sums_bbb.eval")
+    c = one_scorer("2026-01-01T10-00-02+00-00_graded_ccc.json")
+    assert names(a, b) == ["small", "large"]
+    assert names(b, c) == ["sums", "graded"]
+
+
+def test_damaged_archives():
+    whole = SMALL.read_bytes()
+    assert "cut short" in refusal(save("cut.eval", whole[: len(whole) // 2]))
+    member = zipfile.ZipFile(SMALL).getinfo("summaries.json")
+    middle = member.header_offset + member.compress_size // 2
+    assert "summaries.json" in refusal(save("bit.eval", whole[:middle] + b"\0\0" + whole[middle + 2 :]))
+    with zipfile.ZipFile("other.zip", "w") as other:
+        other.writestr("a.txt", "a")
+    assert "no kind of result" in refusal("other.zip")
+
+
+@pytest.mark.parametrize("packing", ["zstd", "deflate"])
+@pytest.mark.parametrize(
+    ("declared", "cause"), [(limits.RESULT_BYTES + 1, "over the limit"), (10, "damaged")]
+)
+def test_a_member_is_never_unpacked_past_the_limit_or_its_declared_size(packing, declared, cause):
+    data = bytearray(Path(SMALL if packing == "zstd" else repacked("log.eval")).read_bytes())
+    entry = data.rindex(b"PK\x01\x02", 0, data.rindex(b"summaries.json"))
+    struct.pack_into("<I", data, entry + 24, declared)
+    assert cause in refusal(save("log.eval", bytes(data)))
