@@ -77,7 +77,7 @@ class ClusterExecutor:
 
     async def attempt(self, plan: Plan, trial: Trial) -> Result:
         while not (link := self._freest()):
-            if not self._links and time.monotonic() - self._deserted_since > 2 * self._patience:
+            if not self._links and time.monotonic() - self._deserted_since > self._patience:
                 return _DESERTED
             await self._change()
         order = next(number for number, known in enumerate(self._plans) if known is plan)
