@@ -175,7 +175,7 @@ class ClusterExecutor:
         except Refused as refusal:
             self._refused[address] = refusal.args
             if self._slots:
-                self._warn(_refusals({address: refusal.args}))
+                self._warn(" ".join([f"Refused worker {address}:", *refusal.args]))
         except Exception as error:
             self._faults[address] = _cause(error)
             if link.ready:

@@ -66,9 +66,9 @@ def is_running(pid):
     return False
 
 
-def copy_package(folder):
+def copy_package(folder, source=REPO):
     """An installation of its own, as another machine has. Returns the folder for PYTHONPATH."""
-    shutil.copytree(REPO / "niki_ablate", folder / "niki_ablate")
+    shutil.copytree(source / "niki_ablate", folder / "niki_ablate")
     (folder / "schemas").symlink_to(REPO / "schemas")
     return folder
 

@@ -58,7 +58,7 @@ def test_a_worker_killed_in_mid_run_changes_no_outcome(ws, own_cluster, tmp_path
 def test_late_workers_are_set_up_or_refused_and_a_silent_one_is_given_up(ws, own_cluster, tmp_path):
     cluster = own_cluster
     cluster.add_workers("first")
-    other = copy_package(tmp_path / "other")
+    other = copy_package(tmp_path / "other", cluster.package)
     with (other / "niki_ablate/runner/attempt.py").open("a") as code:
         code.write("# changed\n")
     write_ablation(ws, cases=2)
