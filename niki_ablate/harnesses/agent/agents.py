@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from niki_ablate import process, schemas
@@ -47,11 +46,6 @@ class Agent:
             "TMPDIR": str(scratch / "tmp"),
         }
 
-    def version(self) -> str | None:
-        if not self.adapter.executable:
-            return None
-        return _version(self.adapter, self.program, programs.fingerprint(self.program))
-
     def inputs(self) -> dict[Path, str]:
         """Hashes of what the agent is started from, any of which could be replaced during a run."""
         named = [path for command in self.setup.commands for path in (command.program, *command.files)]
@@ -81,7 +75,7 @@ def read_agent(arm: Arm, settings: Table) -> Agent:
                 f"{arm.path}: {key}: the {adapter.name} adapter cannot deliver this. "
                 f"Remove it, or use an agent that can: {able}."
             )
-    setup = read_setup(arm, adapter.defaults())
+    setup = read_setup(arm, {"skill_descriptions": True, **adapter.defaults()})
     real_home = settings.get("home") == "real"
     adapter.check(setup, real_home)
     for command in setup.commands:
@@ -110,8 +104,9 @@ def _program(arm: Arm, adapter: Adapter, setup: Setup) -> Path:
     )
 
 
-@cache
-def _version(adapter: Adapter, program: Path, _content: str) -> str:
+def ask_version(adapter: Adapter, program: Path) -> str | None:
+    if not adapter.executable:
+        return None
     with process.scratch() as home:
         env = {**passed(), **adapter.quiet, "HOME": str(home), "TMPDIR": str(home)}
         try:

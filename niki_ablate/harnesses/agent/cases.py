@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,7 @@ class Task:
         words = (*self.test[1:], *self.setup[1:])
         return [Path(word) for word in words if os.path.isabs(word) and os.path.isfile(word)]
 
-    def identity(self) -> Table:
+    def identity(self, evaluator: Callable[[Path | None], Table]) -> Table:
         return {
             "commit": self.source.commit,
             "prompt": self.prompt,
@@ -52,7 +52,7 @@ class Task:
             "protect": self.protect,
             "test_files": self.test_files and programs.fingerprint(self.test_files),
             "solution": self.solution and programs.fingerprint(self.solution),
-            "evaluator": programs.evaluator(_installed(self.test[0])),
+            "evaluator": evaluator(_installed(self.test[0])),
         }
 
     def _by_content(self, argv: Sequence[str]) -> list[str]:

@@ -4,13 +4,13 @@ import asyncio
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from niki_ablate.errors import AblateError
 from niki_ablate.harnesses.agent import git, mcp, programs
 from niki_ablate.harnesses.agent.adapters import fake
-from niki_ablate.harnesses.agent.agents import Agent, passed, read_agent
+from niki_ablate.harnesses.agent.agents import Agent, ask_version, passed, read_agent
 from niki_ablate.harnesses.agent.cases import Task, read_task
 from niki_ablate.harnesses.agent.failures import Fault, changed_during_run
 from niki_ablate.harnesses.agent.repositories import Repositories
@@ -25,6 +25,7 @@ class AgentHarness(Harness):
         self._ablation = ablation
         self._test_variables = tuple(ablation.settings.get("test_env", []))
         self._repositories = Repositories()
+        self._version, self._evaluator = cache(ask_version), cache(programs.evaluator)
         self._tasks: dict[str, Task] = {}
         self._agents = {arm.name: read_agent(arm, ablation.settings) for arm in ablation.arms}
         self._inputs = {name: agent.inputs() for name, agent in self._agents.items()}
@@ -33,7 +34,8 @@ class AgentHarness(Harness):
         checks = [Check("git", True, git.git("--version", cwd=Path(os.sep)).strip())]
         greeted: dict[tuple[str, ...], str | None] = {}
         for agent in self._agents.values():
-            checks += _agent_checks(agent)
+            version = self._version(agent.adapter, agent.program)
+            checks += [Check(agent.adapter.name, True, version or agent.program.name), *_needs(agent)]
             for server in agent.setup.servers:
                 if server.command:
                     if (argv := tuple(server.command.argv)) not in greeted:
@@ -52,7 +54,7 @@ class AgentHarness(Harness):
 
     def profile(self, arm: Arm) -> Profile:
         agent = self._agents[arm.name]
-        inputs, version = self._inputs[arm.name], agent.version()
+        inputs, version = self._inputs[arm.name], self._version(agent.adapter, agent.program)
         identity = {
             "inputs": list(inputs.values()),
             "version": version,
@@ -65,13 +67,14 @@ class AgentHarness(Harness):
         versions = {agent.adapter.name: f"{version or 'program'} ({inputs[agent.program]})"}
         if agent.real_home:
             versions["home"] = inputs[Path.home()]
+        config = dict(agent.setup.config())
+        if version and self._ablation.dimension != "agent":
+            config["executable"] = versions[agent.adapter.name]
         model = agent.setup.options.get("model")
-        return Profile(
-            agent.setup.config(), identity, self._traits(agent), (model,) if model else (), versions
-        )
+        return Profile(config, identity, self._traits(agent), (model,) if model else (), versions)
 
     def case_identity(self, case: Case) -> object:
-        return self._task(case).identity()
+        return self._task(case).identity(self._evaluator)
 
     def files(self, cases: Sequence[Case]) -> list[Path]:
         paths = [path for agent in self._agents.values() for path in _named_by(agent)]
@@ -192,9 +195,8 @@ def _named_by(agent: Agent) -> list[Path]:
     return [*(skill.folder for skill in agent.setup.skills), *agent.setup.instruction_files, *scripts]
 
 
-def _agent_checks(agent: Agent) -> Iterator[Check]:
+def _needs(agent: Agent) -> Iterator[Check]:
     adapter = agent.adapter
-    yield Check(adapter.name, True, agent.version() or agent.program.name)
     for name in agent.variables:
         yield Check(name, True, "set" if name in os.environ else "not set here, so the agent will not get it")
     if not adapter.executable:

@@ -87,7 +87,6 @@ class Command:
         return Path(os.path.abspath(path)) if os.path.isfile(path) else None
 
 
-@cache
 def evaluator(program: Path | None) -> Table:
     """What a test runs on. `program` is None if the repository brings it."""
     version, distributions = _ask(_interpreter(program))
@@ -110,7 +109,6 @@ def _interpreter(program: Path | None) -> str | None:
     return shutil.which("python3")
 
 
-@cache
 def _ask(interpreter: str | None) -> tuple[str | None, list[str]]:
     if interpreter:
         with process.scratch() as empty:

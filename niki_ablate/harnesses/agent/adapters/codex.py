@@ -90,9 +90,6 @@ class CodexExec(Adapter):
     )
     transcript = CodexTranscript
 
-    def defaults(self) -> Table:
-        return {**super().defaults(), "skill_descriptions": True}
-
     def notes(self, setup: Setup) -> list[str]:
         if setup.skills and setup.options["skill_descriptions"]:
             return ["Codex was told each skill's description; left to itself, it lists only the name."]

@@ -1,0 +1,126 @@
+"""A scripted model on loopback that speaks the wire formats of Codex, Claude Code and Gemini CLI.
+
+    python model_server.py SCRIPT.json REQUESTS.jsonl COMMAND...
+
+Run inside a new network namespace, it brings loopback up, serves on PORT while COMMAND runs, and
+exits as COMMAND did. The script is {"status": 401} or {"steps": [{"needs": TEXT, "call": ...}]}: the
+model makes, in order, the calls whose `needs` is in the request, and then says that it is done.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from mcp_server import answer
+
+PORT = 8765
+INPUT, CACHED, OUTPUT = 1000, 200, 50
+"""The tokens of every reply. The cached ones are among the input."""
+
+
+def responses(call, number, request):
+    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
+    if call:
+        arguments = json.dumps(call["arguments"])
+        item = {"type": "function_call", "call_id": f"call_{number}", **call, "arguments": arguments}
+        if call["name"] == "tool_search":
+            item |= {"type": "tool_search_call", "execution": "client", "arguments": call["arguments"]}
+    usage = {
+        "input_tokens": INPUT,
+        "input_tokens_details": {"cached_tokens": CACHED},
+        "output_tokens": OUTPUT,
+        "total_tokens": INPUT + OUTPUT,
+    }
+    return [
+        {"type": "response.created", "response": {"id": f"r{number}"}},
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": {"id": f"r{number}", "usage": usage}},
+    ]
+
+
+def messages(call, number, request):
+    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Done."}
+    if call:
+        block = {"type": "tool_use", "id": f"toolu_{number}", "name": call["name"], "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(call["arguments"])}
+    usage = {"input_tokens": INPUT - CACHED, "cache_read_input_tokens": CACHED, "output_tokens": 1}
+    message = {"id": f"m{number}", "role": "assistant", "model": request["model"], "content": []}
+    stop = {"stop_reason": "tool_use" if call else "end_turn"}
+    return [
+        {"type": "message_start", "message": {"type": "message", **message, "usage": usage}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": stop, "usage": {"output_tokens": OUTPUT}},
+        {"type": "message_stop"},
+    ]
+
+
+def generate_content(call, number, request):
+    part = {"functionCall": {"name": call["name"], "args": call["arguments"]}} if call else {"text": "Done."}
+    usage = {
+        "promptTokenCount": INPUT,
+        "cachedContentTokenCount": CACHED,
+        "candidatesTokenCount": OUTPUT - 10,
+        "thoughtsTokenCount": 10,
+        "totalTokenCount": INPUT + OUTPUT,
+    }
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    return [{"candidates": [candidate], "usageMetadata": usage}]
+
+
+WIRES = {
+    "/v1/responses": (responses, '"(?:function_call|tool_search)_output"'),
+    "/v1/messages?": (messages, '"tool_result"'),
+    ":streamGenerateContent": (generate_content, '"functionResponse"'),
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.reply(405, "application/json", "{}")
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path == "/mcp":
+            reply = answer(request)
+            return self.reply(200 if reply else 202, "application/json", json.dumps(reply) if reply else "")
+        wire = next((wire for part, wire in WIRES.items() if part in self.path), None)
+        if not wire:
+            return self.reply(404, "application/json", "{}")
+        text = json.dumps(request)
+        with open(sys.argv[2], "a", encoding="utf-8") as log:
+            log.write(text + "\n")
+        script = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
+        if status := script.get("status"):
+            error = {"code": status, "type": "error", "message": script.get("message", "Refused.")}
+            return self.reply(status, "application/json", json.dumps({"type": "error", "error": error}))
+        write, result_mark = wire
+        calls = [step["call"] for step in script["steps"] if step.get("needs", "") in text]
+        done = len(re.findall(result_mark, text))
+        events = write(calls[done] if done < len(calls) else None, done, request)
+        named = [(f"event: {event['type']}\n" if "type" in event else "", event) for event in events]
+        return self.reply(
+            200, "text/event-stream", "".join(f"{n}data: {json.dumps(e)}\n\n" for n, e in named)
+        )
+
+    def reply(self, status, kind, text):
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(text.encode())))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+if __name__ == "__main__":
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    server = ThreadingHTTPServer(("127.0.0.1", PORT), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    sys.exit(subprocess.call(sys.argv[3:]))

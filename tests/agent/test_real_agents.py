@@ -1,0 +1,219 @@
+"""The real CLIs against a scripted model, with loopback as the only network.
+
+Install them with `npm install --prefix DIR @openai/codex @anthropic-ai/claude-code @google/gemini-cli`
+and set AGENT_CLI_DIR=DIR. No agent on PATH is ever used.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.agent.bench import ONCE, SKILL
+from tests.support import COMMAND
+
+HERE = Path(__file__).parent
+ADDRESS = "http://127.0.0.1:8765"
+ISOLATE = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+SOLVE = "printf 42 > answer.txt"
+KEY = "dummy-key-of-no-provider"
+SERVER = {"command": ["{python}", "mcp_server.py"], "env": ["RULES_TOKEN"]}
+
+
+@dataclass(frozen=True)
+class Cli:
+    agent: str
+    program: str
+    key: str
+    model: str
+    shell: tuple
+    open_skill: dict
+    use_server: dict
+    own_files: tuple
+    path: str = ""
+
+    def run(self, command):
+        return {"name": self.shell[0], "arguments": {self.shell[1]: command}}
+
+
+CLIS = [
+    Cli(
+        *("codex-exec", "codex", "OPENAI_API_KEY", "gpt-5.5", ("exec_command", "cmd")),
+        {"name": "exec_command", "arguments": {"cmd": "cat .agents/skills/house-rules/SKILL.md"}},
+        {"name": "lookup_rule", "namespace": "mcp__rules", "arguments": {}},
+        (".codex/AGENTS.md", ".agents/skills/own/SKILL.md"),
+        "/v1",
+    ),
+    Cli(
+        *("claude-code", "claude", "ANTHROPIC_API_KEY", "claude-sonnet-4-5", ("Bash", "command")),
+        {"name": "Skill", "arguments": {"skill": "house-rules"}},
+        {"name": "mcp__rules__lookup_rule", "arguments": {}},
+        (".claude/CLAUDE.md", ".claude/skills/own/SKILL.md"),
+    ),
+    Cli(
+        *("gemini-cli", "gemini", "GEMINI_API_KEY", "gemini-2.5-flash", ("run_shell_command", "command")),
+        {"name": "activate_skill", "arguments": {"name": "house-rules"}},
+        {"name": "mcp_rules_lookup_rule", "arguments": {}},
+        (".gemini/GEMINI.md", ".agents/skills/own/SKILL.md"),
+    ),
+]
+
+
+class Real:
+    def __init__(self, bench, cli, program):
+        self.bench, self.ws, self.cli = bench, bench.ws, cli
+        self.arm = {
+            "agent": cli.agent,
+            "executable": str(program),
+            "model": cli.model,
+            "base_url": ADDRESS + cli.path,
+        }
+        self.ws.write("study/rules.md", "ARM-INSTRUCTIONS\n")
+        shutil.copy(HERE / "mcp_server.py", self.ws.path / "study")
+        for name in cli.own_files:
+            self.ws.write(f"../home/{name}", "---\nname: own\ndescription: USERS-OWN\n---\n")
+
+    def run(self, script, dimension, b, *, both=None, code=0, **design):
+        """Run both arms once, and keep what each sent to the model."""
+        self.bench.design(both=self.arm | (both or {}), b=b, dimension=dimension, **design)
+        log = self.ws.write("requests.jsonl", "")
+        served = [
+            sys.executable,
+            HERE / "model_server.py",
+            self.ws.write("script.json", json.dumps(script)),
+            log,
+        ]
+        done = subprocess.run(
+            [*ISOLATE, *served, *COMMAND, "run", "study", *ONCE, "--jobs", "1", "--out", "out"],
+            cwd=self.ws.path,
+            env=self.ws.env | {self.cli.key: KEY, "RULES_TOKEN": "server-secret"},
+            capture_output=True,
+            text=True,
+            timeout=400,
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        self.requests = log.read_text().splitlines()
+        return done
+
+    def conversations(self):
+        """The last, and so whole, request of each trial. A trial starts with a request without results."""
+        marks = ("_output", '"tool_result"', '"functionResponse"')
+        starts = [not any(mark in json.dumps(_turns(text)) for mark in marks) for text in self.requests]
+        return [text for text, last in zip(self.requests, [*starts[1:], True], strict=True) if last]
+
+    def reached_one_arm(self, *marks):
+        with_it, without = sorted(self.conversations(), key=lambda text: marks[0] not in text)
+        for mark in marks:
+            assert mark in with_it
+            assert mark not in without
+        assert "THE-PROMPT" in with_it and "THE-PROMPT" in without
+        assert "USERS-OWN" not in with_it + without
+        (a,), (b,) = self.bench.rows("a"), self.bench.rows("b")
+        assert (a["caught"], b["caught"]) == (False, True)
+        assert KEY not in self.ws.written_text("out", ".niki-ablate")
+        return b
+
+
+def _turns(text):
+    request = json.loads(text)
+    turns = request.get("input") or request.get("messages") or request["contents"]
+    return [turn.get("type") if "input" in request else turn for turn in turns]
+
+
+@pytest.fixture(params=CLIS, ids=lambda cli: cli.agent)
+def real(request, bench):
+    if not (folder := os.environ.get("AGENT_CLI_DIR")):
+        pytest.skip("AGENT_CLI_DIR does not name a folder in which the agent CLIs are installed")
+    places = (f"{folder}/node_modules/.bin", f"{folder}/bin", folder)
+    if not (program := shutil.which(request.param.program, path=os.pathsep.join(places))):
+        pytest.skip(f"{request.param.program} is not installed in AGENT_CLI_DIR")
+    tools = shutil.which("unshare") and shutil.which("ip")
+    if not tools or subprocess.run([*ISOLATE, "true"], capture_output=True).returncode:
+        pytest.skip("no network namespace can be made here")
+    return Real(bench, request.param, Path(program).absolute())
+
+
+def test_a_skill_reaches_the_model_in_one_arm_and_usage_is_read(real):
+    real.ws.write("study/skill/SKILL.md", "\ufeff" + SKILL.replace("\n", "\r\n"))
+    steps = [
+        {"needs": "SKILL-DESCRIPTION", "call": real.cli.open_skill},
+        {"needs": "SKILL-BODY", "call": real.cli.run(SOLVE)},
+    ]
+    real.run({"steps": steps}, "skills", {"skills": ["skill"]})
+    row = real.reached_one_arm("SKILL-DESCRIPTION", "SKILL-BODY")
+    assert row["extension_used"] is True
+    assert (row["input_tokens"], row["output_tokens"]) == (3000, 150)
+    if real.cli.agent == "claude-code":
+        assert row["cost_usd"] == pytest.approx(3 * (800 * 3 + 200 * 0.3 + 50 * 15) / 1e6)
+    else:
+        assert row["cost_usd"] is None
+
+
+def test_instructions_reach_the_model_in_one_arm_and_the_repository_s_own_in_both(real):
+    own = "GEMINI.md" if real.cli.agent == "gemini-cli" else "AGENTS.md"
+    real.bench.commit({own: "REPOSITORY-INSTRUCTIONS\n" + "Be brief.\n" * 3500})
+    steps = [{"needs": "ARM-INSTRUCTIONS", "call": real.cli.run(SOLVE)}]
+    real.run({"steps": steps}, "instructions", {"instructions": ["rules.md"]})
+    real.reached_one_arm("ARM-INSTRUCTIONS")
+    assert all("REPOSITORY-INSTRUCTIONS" in text for text in real.conversations())
+
+
+@pytest.mark.parametrize("server", [SERVER, {"url": f"{ADDRESS}/mcp"}], ids=["stdio", "http"])
+def test_an_mcp_tool_reaches_the_model_in_one_arm(real, server):
+    search = {"name": "tool_search", "arguments": {"query": "rule"}}
+    steps = [
+        *([{"needs": '"tool_search"', "call": search}] if real.cli.agent == "codex-exec" else []),
+        {"needs": "lookup_rule", "call": real.cli.use_server},
+        {"needs": "MCP-ANSWER server-secret", "call": real.cli.run(SOLVE)},
+    ]
+    real.run({"steps": steps}, "mcp", {"mcp": {"rules": server}})
+    assert real.reached_one_arm("lookup_rule", "MCP-ANSWER")["extension_used"] is True
+
+
+@pytest.mark.parametrize("policy", ["deny", "allow"])
+def test_a_tool_policy_takes_the_shell_away(real, policy):
+    reading = {"claude-code": "Read", "gemini-cli": "read_file"}.get(real.cli.agent)
+    if policy == "allow" and not reading:
+        done = real.run({}, "tools", {"tools": {"allow": ["shell"]}}, code=2)
+        assert "no allow list" in done.stderr and not real.requests
+        return
+    offered = f'"name": "{real.cli.shell[0]}"'
+    tools = {"deny": ["shell"]} if policy == "deny" else {"allow": [reading]}
+    real.run({"steps": [{"needs": offered, "call": real.cli.run(SOLVE)}]}, "tools", {}, a={"tools": tools})
+    real.reached_one_arm(offered)
+    assert not reading or all(f'"name": "{reading}"' in text for text in real.conversations())
+
+
+def test_a_rejected_key_stops_the_run_at_once(real):
+    cases = [{"id": f"case-{number}"} for number in range(5)]
+    done = real.run({"status": 401}, "skills", None, cases=cases, budget={"retries": 2}, code=3)
+    assert "key or login was refused" in done.stderr
+    assert 1 <= len(real.requests) <= 2
+
+
+def test_a_model_that_cannot_be_had_is_an_error_and_no_miss(real):
+    real.run({"status": 404}, "skills", None, code=3)
+    rows = real.bench.rows("a") + real.bench.rows("b")
+    assert {(row["caught"], row["failure"]) for row in rows} == {(None, "model_unavailable")}
+
+
+def test_the_real_home_is_fingerprinted_and_noted(real):
+    real.ws.write(
+        "../home/.gemini/settings.json", '{"security": {"auth": {"selectedType": "gemini-api-key"}}}'
+    )
+    settings = {"home": "real", "env": [real.cli.key]}
+    done = real.run({"steps": [{"call": real.cli.run(SOLVE)}]}, "skills", None, agent=settings)
+    assert real.cli.own_files[0] in done.stdout + done.stderr
+    assert [row["caught"] for arm in "ab" for row in real.bench.rows(arm)] == [True, True]
+
+
+@pytest.mark.parametrize("real", CLIS[1:2], ids=["claude-code"], indirect=True)
+def test_a_guessed_price_is_unknown(real):
+    real.run({"steps": []}, "skills", None, both={"model": "a-model-without-a-price"})
+    (row,) = real.bench.rows("b")
+    assert (row["cost_usd"], row["input_tokens"], row["extension_used"]) == (None, 1000, False)
