@@ -1,5 +1,13 @@
 """Every way in which a command or a trial can fail on purpose."""
 
+from collections.abc import Iterable
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, for a message."""
+    listed = sorted(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+
 
 class AblateError(Exception):
     """Bad input or a refused design. The message names the file, the key and the remedy."""

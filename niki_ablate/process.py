@@ -39,18 +39,22 @@ class Finished:
     cpu_seconds: float
 
 
+def detached(argv: Argv, **streams: Any) -> "subprocess.Popen[bytes]":
+    """A helper of ours that must outlive a killed parent. It ends by itself when its input closes."""
+    return subprocess.Popen(argv, start_new_session=True, **streams)
+
+
 class _Custody:
     """This process's scratch root, and the reaper that clears it and its children after a crash."""
 
     def __init__(self) -> None:
         self.mark = os.urandom(8).hex()
         self.root = Path(tempfile.mkdtemp(prefix="niki-ablate-")).resolve()
-        self.reaper = subprocess.Popen(
+        self.reaper = detached(
             [sys.executable, "-P", reaper.__file__, self.mark, self.root],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,
         )
         atexit.register(self.release)
 

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,9 @@ _CREDENTIAL = re.compile(
     r"(^|_)(api_?keys?|(access|secret|private|license|subscription|signing|encryption)_?key(_id)?"
     r"|(?<!stop_)(?<!eos_)(?<!bos_)(?<!pad_)(?<!per_)(?<!max_)token"
     r"|secrets?|passw(or)?d|passphrase|credentials?|authorization|cookie)$"
+)
+_LOGIN = re.compile(
+    r"(^|_)(api_?key|(access|secret)_?key(_id)?|(api|access|auth|bearer)_token|client_secret)$|^password$"
 )
 _SECRET_VARIABLE = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSW(OR)?D|PASS|PAT|CREDENTIALS?|AUTH)(_|$)")
 _PLAIN_VARIABLE = re.compile(r"MODEL|PATH|DIR|LANG|HOME")
@@ -37,18 +40,31 @@ _SAME_EVERYWHERE = {"etc", "dev", "proc", "sys", "bin", "sbin", ".", ".."}
 
 def is_credential(key: str) -> bool:
     """Whether a config key's name says that its value is a secret. `max_tokens` and `sort_key` do not."""
-    return bool(_CREDENTIAL.search(re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key).lower()))
+    return bool(_CREDENTIAL.search(_snake_case(key)))
 
 
-def without_credentials(value: Any) -> Any:
-    """A config with its credentials masked. Changing a key changes neither a design nor a trial."""
+def is_login(key: str) -> bool:
+    """Whether the key surely only grants access, so that its value changes neither a design nor a trial.
+
+    This is narrower than `is_credential`: masking a `[secrets]` scanner's settings is harmless,
+    but overlooking a change in them would be a wrong result.
+    """
+    return bool(_LOGIN.search(_snake_case(key)))
+
+
+def _snake_case(key: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key).lower()
+
+
+def without_credentials(value: Any, named: Callable[[str], bool] = is_credential) -> Any:
+    """A config with the values of such keys masked."""
     if isinstance(value, Mapping):
         return {
-            key: _masked(item) if is_credential(key) else without_credentials(item)
+            key: _masked(item) if named(key) else without_credentials(item, named)
             for key, item in value.items()
         }
     if isinstance(value, list | tuple):
-        return [without_credentials(item) for item in value]
+        return [without_credentials(item, named) for item in value]
     return value
 
 

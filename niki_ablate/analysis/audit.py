@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from niki_ablate import files, schemas
-from niki_ablate.analysis.pairing import some
+from niki_ablate.errors import some
 from niki_ablate.evidence.manifest import arm_hash, from_document, to_document, trial_id
 from niki_ablate.evidence.model import Manifest
 

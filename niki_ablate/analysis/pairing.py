@@ -1,13 +1,13 @@
 """Two arms on the same cases: whether they may be compared, and what each case shows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from niki_ablate import tabular
-from niki_ablate.errors import AblateError, DesignError
+from niki_ablate.errors import AblateError, DesignError, some
 from niki_ablate.evidence.figures import COST_OF, mean
 from niki_ablate.evidence.model import CaseInfo, Manifest
 from niki_ablate.records import UNLABELLED
@@ -18,11 +18,6 @@ from niki_ablate.stats.bootstrap import Floats
 MAX_UNPRICED = 0.05
 _USUAL_ORDER = {"trivial": -4, "easy": -3, "medium": -2, "hard": -1, UNLABELLED: 1}
 _DIFF_HINT = "`niki-ablate diff` shows what differs."
-
-
-def some(ids: Iterable[str], most: int = 10) -> str:
-    listed = sorted(ids)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
 
 def check_comparable(a: Manifest, b: Manifest) -> None:
@@ -148,7 +143,7 @@ def pair_up(a: Manifest, b: Manifest, *, difficulty: Sequence[str] = (), common:
                 f"--difficulty: there is no stratum {name!r}. {suggestion(name, sorted(known))}"
             )
     unmatched = [
-        f"  only in {arm.arm}: {some(ids)}"
+        f"  only in {arm.arm}: {some(ids, 30)}"
         for arm in (a, b)
         if (
             ids := [

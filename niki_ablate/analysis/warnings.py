@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from niki_ablate.analysis.pairing import MAX_UNPRICED, Pair, some
+from niki_ablate.analysis.pairing import MAX_UNPRICED, Pair
 from niki_ablate.analysis.result import Comparison, Row
+from niki_ablate.errors import some
 from niki_ablate.evidence.model import Manifest
 from niki_ablate.records import MIN_REPETITIONS, Notice, Outcome
 from niki_ablate.spec.guard import NO_DIMENSION
@@ -31,10 +32,12 @@ def _about_the_run(result: Comparison, pair: Pair) -> Iterator[Notice]:
         )
     for arm in arms:
         if not arm.complete:
+            left = f"{arm.trials_left:,} trials are left" if arm.design else "it did not finish"
+            unfinished = f"{left}, and " if arm.trials_left or arm.unfinished else ""
             yield Notice(
                 "incomplete",
-                f"The run of {arm.arm} is incomplete: {arm.trials_left:,} trials are left and {arm.errors:,} "
-                f"of {len(arm.trials):,} errored. Run the same command again to resume.",
+                f"The run of {arm.arm} is incomplete: {unfinished}{arm.errors:,} of {len(arm.trials):,} trials "
+                f"errored. {'Run the same command again to resume' if arm.design else 'Run those again'}.",
             )
         if arm.traits.unmeasurable:
             yield Notice(
@@ -55,7 +58,7 @@ def _about_the_run(result: Comparison, pair: Pair) -> Iterator[Notice]:
     elif unmatched := pair.a.cases.keys() ^ pair.b.cases.keys():
         yield Notice(
             "common-cases",
-            f"Cases that only one arm has are left out ({len(unmatched):,}): {some(unmatched, 5)}. "
+            f"Cases that only one arm has are left out ({len(unmatched):,}): {some(unmatched)}. "
             "If they are missing for a reason, the result is biased: run them too.",
         )
     if result.stop_early and result.stop_early.stopped:
@@ -72,7 +75,7 @@ def _about_provenance(pair: Pair) -> Iterator[Notice]:
     if a.dirty or b.dirty:
         yield Notice(
             "dirty-tree",
-            "The working tree was dirty, so the recorded commit is not quite what ran. Commit, then run again.",
+            "The working tree was dirty, so the recorded commit lacks some of its changes. Commit before you run.",
         )
     of_a, of_b = ({"niki": arm.niki_version, "commit": arm.commit, **arm.versions} for arm in (a, b))
     changed = [f"{k} {of_a[k]} and {of_b[k]}" for k in of_a if of_a[k] and of_b.get(k) and of_a[k] != of_b[k]]
@@ -113,14 +116,15 @@ def _about_trials(result: Comparison, pair: Pair) -> Iterator[Notice]:
             yield Notice(
                 "timeouts",
                 f"{figures.timeouts:,} of {figures.trials:,} trials of {arm.arm} ran out of time and count as "
-                "misses. If the limit is not part of the question, raise budget.timeout_seconds.",
+                "misses. If the limit is not part of the question, raise "
+                + ("budget.timeout_seconds." if arm.design else "it."),
             )
     tried = [c.id for c in pair.cases if c.expected_caught and pair.a.by_case[c.id] and pair.b.by_case[c.id]]
     if lost := set(tried) - pair.rated:
         yield Notice(
             "cases-without-result",
             f"Cases whose trials all errored in one arm are left out of both rates ({len(lost):,}): "
-            f"{some(lost, 5)}. Mend the cause and run them again.",
+            f"{some(lost)}. Mend the cause and run them again.",
         )
     if decided := [name for name, each in _rows(result) if each.errors_decide]:
         yield Notice(

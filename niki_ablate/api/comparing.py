@@ -8,6 +8,7 @@ from niki_ablate.analysis.result import Comparison
 from niki_ablate.api.locating import Location, find_runs
 from niki_ablate.errors import AblateError
 from niki_ablate.evidence.importers import read_arms
+from niki_ablate.evidence.importers.strata import add_labels
 from niki_ablate.evidence.model import Manifest
 from niki_ablate.records import Claim
 from niki_ablate.tabular import column_name
@@ -26,9 +27,12 @@ def compare(
     `common` keeps to the cases that both arms have, `strata` is a table of labels by case id, and
     `claim` is judged on files that hold none of their own.
     """
-    runs = find_runs(sources[0]) if len(sources) == 1 and not strata else {}
+    labels = Path(strata) if strata else None
+    runs = find_runs(sources[0]) if len(sources) == 1 else {}
     results = []
-    for arms in runs.values() or [read_arms(sources, Path(strata) if strata else None)]:
+    for arms in [add_labels(run, labels) if labels else run for run in runs.values()] or [
+        read_arms(sources, labels)
+    ]:
         if len(arms) < 2:
             raise AblateError(
                 f"{' '.join(map(str, sources))}: that is one arm. Name a second one, or a run's folder."

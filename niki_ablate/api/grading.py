@@ -13,6 +13,7 @@ from niki_ablate.evidence.grades import add_grades, read_grades
 from niki_ablate.evidence.manifest import write_manifest
 from niki_ablate.evidence.model import Grade, Manifest, TrialRow
 from niki_ablate.redact import Redactor
+from niki_ablate.report.text import spreadsheet_cell
 from niki_ablate.runner.journal import now
 from niki_ablate.schemas import suggestion
 
@@ -101,8 +102,9 @@ def _arm(ruling: Ruling, arms: Sequence[Manifest]) -> Manifest:
 
 
 def _trials(ruling: Ruling, arm: Manifest) -> list[TrialRow]:
-    # Our own sheets put an apostrophe before an id that a spreadsheet would run as a formula.
-    case_id = ruling.case_id if ruling.case_id in arm.cases else ruling.case_id.removeprefix("'")
+    case_id = ruling.case_id
+    if case_id not in arm.cases:  # it may be spelled as our own sheet has it
+        case_id = next((known for known in arm.cases if spreadsheet_cell(known) == case_id), case_id)
     if case_id not in arm.cases:
         raise AblateError(
             f"{ruling.source}: this run has no case {case_id!r}. {suggestion(case_id, arm.cases)}"

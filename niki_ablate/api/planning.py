@@ -25,7 +25,8 @@ def plan(ablation: Location, options: RunOptions | None = None, effect: float = 
     options = options or RunOptions()
     forecasts = []
     for each in load_ablations([Path(ablation)], options):
-        planned = make_plan(each, options, choose_seed(options, earlier_runs(each.folder, warn), new_seed=-1))
+        seed = choose_seed(options, earlier_runs(each.folder, warn), new_seed=-1)
+        planned = make_plan(each, options, seed, needs_keys=False)
         asyncio.run(planned.harness.close())
         reusable = _reusable(planned)
         per_arm = len(planned.cases) * planned.repetitions

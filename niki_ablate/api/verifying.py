@@ -136,7 +136,7 @@ def _check_claim(document: Path, block: claim.Block, check_run: RunCheck) -> lis
     if block.text is None:
         return ["the claim block has no end. Print it again with: niki-ablate report RUN --format claim"]
     bases = (document.parent, Path(), *document.resolve().parents)
-    folder = next((base / block.folder for base in bases if (base / block.folder).is_dir()), None)
+    folder = next((base / block.folder for base in bases if _is_evidence(base / block.folder)), None)
     if folder is None:
         return [f"the claim cites {block.folder}, which is missing. Commit that run's evidence."]
     problems, results = check_run(folder)

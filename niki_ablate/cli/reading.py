@@ -49,7 +49,8 @@ def compare(
     """Compare a run's arms, or results that you already have.
 
     It reads our manifests, plain CSV and JSON Lines tables, and the files of niki, SWE-bench,
-    Inspect, promptfoo and JUnit. The first arm is the reference.
+    Inspect, promptfoo and JUnit. The first arm is the reference. Options for one source follow
+    it: 'log.eval#scorer=f1#pass=0.8', 'results.json#arm=terse'.
 
     \b
     Examples:

@@ -145,6 +145,7 @@ def run(
     Example:
       niki-ablate run ablations/a1-reviewer-only --difficulty easy
     """
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs inherit "ignore"
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         from niki_ablate.api import running

@@ -47,7 +47,10 @@ DatasetPath = Annotated[Path | None, typer.Option(metavar="FILE", help="Use this
 Project = Annotated[Path | None, typer.Option(metavar="DIR", help="The git project that niki works in.")]
 Agents = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this agent. Repeatable.")]
 Jobs = Annotated[
-    int | None, typer.Option(metavar="N", help="Trials at a time. Default: the cores, at most 8.")
+    int | None,
+    typer.Option(
+        metavar="N", help="Trials at a time. Default: the cores (at most 8), or a cluster's threads."
+    ),
 ]
 Demo = Annotated[
     bool, typer.Option("--demo", help="Allow under 3 repetitions (default 1); marked as no evidence.")

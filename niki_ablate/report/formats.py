@@ -8,7 +8,7 @@ from typing import Any
 from niki_ablate.analysis.result import Comparison, Row
 from niki_ablate.evidence.figures import Cost, Rate
 from niki_ablate.report import sentences, tables
-from niki_ablate.report.text import markdown, table, wrap
+from niki_ablate.report.text import markdown, one_line, table, wrap
 from niki_ablate.stats.bootstrap import Estimate
 
 
@@ -45,7 +45,7 @@ def _terminal(result: Comparison) -> Iterator[str | None]:
         *sentences.conclusion(result),
     )
     yield "\n".join(map(wrap, filter(None, readings)))
-    yield result.closing and wrap(result.closing)
+    yield result.closing and one_line(result.closing).replace(": ", ":\n  ", 1)  # a command to paste
 
 
 def _markdown(result: Comparison) -> Iterator[str | None]:

@@ -1,8 +1,8 @@
 """What a comparison says in words. Nothing here is escaped: each format does that."""
 
-from niki_ablate.analysis.pairing import some
 from niki_ablate.analysis.result import Comparison, Provenance, RedCatches
 from niki_ablate.analysis.warnings import CEILING
+from niki_ablate.errors import some
 from niki_ablate.evidence.model import Slice
 from niki_ablate.report import numbers
 from niki_ablate.report.numbers import counted, percent
@@ -33,8 +33,11 @@ def verdict(result: Comparison) -> str:
     a, b = row.a.name, row.b.name
     status = "Demo, not evidence. " * result.demo + "Incomplete run. " * (not result.complete)
     if row.difference is None:
-        why = "is not measurable for both arms" if row.n_cases else "has no case with a result in both arms"
-        return f"{status}No verdict: the {rate} {why}."
+        blind = " and ".join(arm.name for arm in (row.a, row.b) if arm.rate.mean is None)
+        why = (
+            f"the {rate} of {blind} is not measurable" if row.n_cases else "no case has a result in both arms"
+        )
+        return f"{status}No verdict: {why}."
     digits = numbers.decimals(row.n_cases)
     size = f"{numbers.points(row.difference.estimate, digits)} points of {rate}"
     evidence = ", ".join(

@@ -75,6 +75,7 @@ def arms(result: Comparison) -> Cells:
             a.baseline_catch_rate is not None,
             lambda arm: numbers.percent(arm.baseline_catch_rate),
         ),
+        ("false approvals cut by", a.baseline_catch_rate is not None and not result.ablation, _reduction),
         (
             "graded agreement",
             result.measure == "catch" and result.ablation,
@@ -98,6 +99,11 @@ def arms(result: Comparison) -> Cells:
 def _per_repetition(arm: ArmFigures) -> str:
     shown = [numbers.percent(each.rate).rstrip("%") for each in arm.repetitions[:6]]
     return " ".join(shown) + (" …" if len(arm.repetitions) > 6 else "")
+
+
+def _reduction(arm: ArmFigures) -> str:
+    cut = arm.false_approval_reduction_pct
+    return "undefined" if cut is None else f"{numbers.points(cut / 100, 1)}%"
 
 
 def _duration(arm: ArmFigures) -> str:

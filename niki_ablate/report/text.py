@@ -38,7 +38,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], style: str = 
     """Render rows as "table" (for a terminal), "markdown" or "csv". None is an empty cell."""
     if style == "csv":
         out = io.StringIO()
-        csv.writer(out, lineterminator="\n").writerows([map(_spreadsheet_cell, r) for r in (header, *rows)])
+        csv.writer(out, lineterminator="\n").writerows([map(spreadsheet_cell, r) for r in (header, *rows)])
         return out.getvalue().rstrip("\n")
     from tabulate import tabulate
 
@@ -47,7 +47,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], style: str = 
     return tabulate(cells, [escape(name) for name in header], tablefmt=layout, disable_numparse=True)
 
 
-def _spreadsheet_cell(cell: object) -> object:
+def spreadsheet_cell(cell: object) -> object:
+    """Text that a spreadsheet would run as a formula gets an apostrophe; numbers stay numbers."""
     if not isinstance(cell, str):
         return cell
     text = one_line(cell)

@@ -12,7 +12,7 @@ from niki_ablate.harnesses import create_harness
 from niki_ablate.harnesses.protocol import Harness, Profile
 from niki_ablate.hashing import digest, digest_path, trial_seed
 from niki_ablate.records import Arm, Case, Table, Trial
-from niki_ablate.redact import Redactor, without_credentials
+from niki_ablate.redact import Redactor, is_login, without_credentials
 from niki_ablate.runner.options import RunOptions
 from niki_ablate.runner.selection import select_cases, select_repetitions
 from niki_ablate.spec.ablation import Ablation
@@ -103,7 +103,7 @@ def plan_arms(ablation: Ablation, harness: Harness, redactor: Redactor) -> dict[
     planned = {}
     twins: Counter[str] = Counter()  # equal arms, as in an A/A run, must not share trials
     for arm, profile in zip(ablation.arms, profiles, strict=True):
-        content = digest([shared, without_credentials(profile.config), profile.identity])
+        content = digest([shared, without_credentials(profile.config, is_login), profile.identity])
         identity = digest([content, twins[content]])
         twins[content] += 1
         config = redactor.data(profile.config)
@@ -115,7 +115,7 @@ def case_hash(harness: Harness, case: Case) -> str:
     return digest([case.id, harness.case_identity(case)])
 
 
-def make_plan(ablation: Ablation, options: RunOptions, seed: int) -> Plan:
+def make_plan(ablation: Ablation, options: RunOptions, seed: int, *, needs_keys: bool = True) -> Plan:
     """Refuses a bad design or a harness that lacks something. Spends nothing."""
     repetitions = select_repetitions(ablation, options)
     cases = select_cases(ablation, options, seed)
@@ -128,7 +128,7 @@ def make_plan(ablation: Ablation, options: RunOptions, seed: int) -> Plan:
         raise DesignError(f"{ablation.path}: --stop-early compares two arms. Pick one variant with --arm.")
     harness = create_harness(ablation)
     redactor = redactor_for(ablation)
-    checks = [check for check in harness.check() if options.scheduler is None or not check.needs_key]
+    checks = [check for check in harness.check() if needs_keys or not check.needs_key]
     if unmet := [check.detail for check in checks if not check.ok]:
         raise AblateError(redactor.secrets("\n".join(f"{ablation.path}: {detail}" for detail in unmet)))
     arms = plan_arms(ablation, harness, redactor)

@@ -19,6 +19,7 @@ from niki_ablate.runner.store import Store
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 600
 _SYNC_SECONDS = 1.0
+_FATAL = "fatal-error"
 
 
 @dataclass(slots=True)
@@ -90,6 +91,8 @@ class Scheduler:
                 if await self._admit(job, todo, position, slots):
                     for trial in sorted(todo, key=lambda trial: trial.id):  # a hash, so a seeded shuffle
                         await self._until(lambda: self._running < slots)
+                        if job.halted and job.halted.code == _FATAL:
+                            break
                         self._running += 1
                         tasks.create_task(self._carry_out(job, trial, self._wanted_by.pop(trial.id)))
 
@@ -103,7 +106,11 @@ class Scheduler:
         if (cap := self._caps.get(job)) is None or job.is_over:
             return not job.is_over
         arms = [job.plan.arms[trial.arm.name].hash for trial in block]
-        await self._until(lambda: not cap.in_flight or (cap.trusts_estimate(arms) and cap.affords(arms)))
+        await self._until(
+            lambda: (
+                not self._running or not cap.in_flight or (cap.trusts_estimate(arms) and cap.affords(arms))
+            )
+        )
         if not job.is_over and not cap.affords(arms):
             job.halt(
                 "spend-cap",
@@ -122,7 +129,7 @@ class Scheduler:
             if cap:
                 cap.settle(arm, result.outcome)
             if result.fatal:
-                job.halt("fatal-error", f"no trial can succeed: {result.outcome.error}")
+                job.halt(_FATAL, f"no trial can succeed: {result.outcome.error}")
             if result.outcome.caught is not None or retry == retries or job.is_over:
                 break
             if cap:

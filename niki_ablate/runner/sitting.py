@@ -97,9 +97,10 @@ def sitting(locations: Sequence[Path], options: RunOptions, listener: Listener) 
                 )
         yield [_write(job, record) for job, record in records.items() if _has_results(job)]
         store.sync(*(journal.path for journal in journals.values()))
-        for job in jobs:
-            if not _has_results(job):
-                raise _nothing_measured(job)
+        if empty := [job for job in jobs if not _has_results(job)]:
+            for job in empty:
+                job.log(replace(records[job], status="incomplete"))
+            raise _nothing_measured(empty[0])
 
 
 def _open_runs(
@@ -114,7 +115,8 @@ def _open_runs(
     jobs = []
     for ablation in ablations:
         journal = journals[ablation.folder]
-        plan = make_plan(ablation, options, choose_seed(options, earlier[journal], new_seed))
+        seed = choose_seed(options, earlier[journal], new_seed)
+        plan = make_plan(ablation, options, seed, needs_keys=options.scheduler is None)
         jobs.append(Job(plan, journal, store.attempts(journal.path, {trial.id for trial in plan.trials})))
     for job in jobs if len(jobs) > 1 else ():
         for trial in job.plan.trials:
@@ -171,7 +173,7 @@ def _age(moment: str) -> str:
 def _executor(jobs: Sequence[Job], options: RunOptions, listener: Listener) -> Executor:
     if options.scheduler is None:
         return LocalExecutor(options.local_jobs)
-    from niki_ablate.runner.cluster import ClusterExecutor
+    from niki_ablate.runner.cluster.executor import ClusterExecutor
 
     return ClusterExecutor(options.scheduler, [job.plan for job in jobs], options.jobs, listener.warn)
 

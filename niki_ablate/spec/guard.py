@@ -7,7 +7,7 @@ from typing import Any
 
 from niki_ablate.errors import DesignError
 from niki_ablate.records import Table
-from niki_ablate.redact import MASK, PATH_MASK, is_credential
+from niki_ablate.redact import MASK, PATH_MASK, is_credential, is_login, without_credentials
 
 NO_DIMENSION = "none"
 
@@ -38,12 +38,14 @@ class Difference:
         return ".".join(self.key)
 
     def __str__(self) -> str:
-        return f"{self.name}: {_shown(self.a)} → {_shown(self.b)}"
+        if any(map(is_credential, self.key)) and not isinstance(self.a, bool):
+            return f"{self.name}: {MASK} → {MASK}"
+        return f"{self.name}: {_shown(without_credentials(self.a))} → {_shown(without_credentials(self.b))}"
 
 
 def differences(a: Any, b: Any, key: Key = ()) -> list[Difference]:
-    """Every leaf at which two configs differ. A list is one leaf; credentials never count."""
-    if key and is_credential(key[-1]) and not isinstance(a or b, bool):
+    """Every leaf at which two configs differ. A list is one leaf; API keys never count."""
+    if key and is_login(key[-1]) and isinstance(a, str | None) and isinstance(b, str | None):
         return []
     if isinstance(a, Mapping | None) and isinstance(b, Mapping | None):
         a, b = a or {}, b or {}
@@ -134,7 +136,7 @@ def _roles(config: Table) -> Table:
 
 def _at(config: Any, dotted: str) -> Any:
     for name in dotted.split("."):
-        config = config.get(name) if isinstance(config, Mapping) else None
+        config = config.get(name) if isinstance(config, Mapping) else MASK if config == MASK else None
     return config
 
 

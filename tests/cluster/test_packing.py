@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 from niki_ablate.errors import AblateError
-from niki_ablate.runner import cluster_wire
-from niki_ablate.runner.cluster_packing import SHIPMENT_BYTES, pack
+from niki_ablate.limits import SHIPMENT_BYTES
+from niki_ablate.runner.cluster import wire
+from niki_ablate.runner.cluster.packing import pack
 from niki_ablate.runner.options import RunOptions
 from niki_ablate.runner.plan import make_plan
 from niki_ablate.spec.ablation import load_ablation
@@ -23,7 +24,7 @@ def packed(ws, monkeypatch):
         if named:
             monkeypatch.setattr(plan.harness, "files", lambda _: list(named))
         shipment = pack([plan], said.append)
-        return cluster_wire.encode(shipment), shipment, " ".join(said)
+        return wire.encode(shipment), shipment, " ".join(said)
 
     ws.write("abl/a.toml", "skill = 1")
     ws.write("abl/b.toml", "skill = 2")

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from niki_ablate.errors import AblateError, DesignError
+from niki_ablate.errors import AblateError, DesignError, some
 from niki_ablate.evidence.importers import inspect_log, niki
 from niki_ablate.evidence.importers.formats import read_source
 from niki_ablate.evidence.importers.names import name_arms
 from niki_ablate.evidence.importers.repetitions import join
-from niki_ablate.evidence.importers.runs import Run, few
+from niki_ablate.evidence.importers.runs import Run
 from niki_ablate.evidence.importers.source import Source
 from niki_ablate.evidence.importers.strata import add_labels
 from niki_ablate.evidence.model import Manifest
@@ -87,7 +87,7 @@ def _across(a: Run, b: Run) -> Iterator[Notice]:
     ):
         yield Notice(
             "different-inputs",
-            f"Cases with one id have different content in {both} ({len(changed):,}): {few(changed)}. Unless that "
+            f"Cases with one id have different content in {both} ({len(changed):,}): {some(changed)}. Unless that "
             "is the change under test, the pairs are false: run both arms on one dataset.",
         )
 

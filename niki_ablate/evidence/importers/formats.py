@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from niki_ablate import files, limits, tabular
-from niki_ablate.errors import AblateError
+from niki_ablate.errors import AblateError, some
 from niki_ablate.evidence import manifest
 from niki_ablate.evidence.importers import inspect_log, junit, niki, promptfoo, swebench
-from niki_ablate.evidence.importers.runs import Run, few
+from niki_ablate.evidence.importers.runs import Run
 from niki_ablate.evidence.importers.source import Source
 from niki_ablate.evidence.importers.table import read_table
 from niki_ablate.evidence.run_folder import read_run
@@ -60,7 +60,7 @@ def _our_folder(folder: Path) -> list[Run]:
 def _warn_of(others: Sequence[Path], runs: list[Run]) -> list[Run]:
     if not others or runs[0].manifest.design:
         return runs
-    names = few({path.name for path in others})
+    names = some({path.name for path in others})
     message = f"Files that are no {runs[0].manifest.harness} results were passed over for {{arm}}: {names}."
     return [
         run.warned("skipped-files", f"{message} Use a glob to name the files that count.") for run in runs

@@ -8,8 +8,8 @@ from pathlib import Path
 from xml.parsers import expat
 
 from niki_ablate import limits
-from niki_ablate.errors import AblateError
-from niki_ablate.evidence.importers.runs import Run, Trials, few, labelled
+from niki_ablate.errors import AblateError, some
+from niki_ablate.evidence.importers.runs import Run, Trials, labelled
 from niki_ablate.hashing import digest_path
 from niki_ablate.records import Notice, Outcome, Traits
 
@@ -125,17 +125,17 @@ def read(path: Path) -> Run | None:
 
 def _notices(reader: _Reader) -> Iterator[Notice]:
     if reader.skipped:
-        yield Notice("skipped-tests", f"Skipped tests are left out of {{arm}}: {few(reader.skipped)}.")
+        yield Notice("skipped-tests", f"Skipped tests are left out of {{arm}}: {some(reader.skipped)}.")
     if reader.flaky:
         yield Notice(
             "retried-tests",
-            f"Tests of {{arm}} that passed only on a retry count by their first attempt: {few(reader.flaky)}. "
+            f"Tests of {{arm}} that passed only on a retry count by their first attempt: {some(reader.flaky)}. "
             "Turn retries off, and repeat the whole suite instead.",
         )
     if twice := [name for name, count in reader.trials.counts.items() if count > 1]:
         yield Notice(
             "repeated-tests",
-            f"Tests of {{arm}} that one file lists more than once count as repetitions of one case: {few(twice)}. "
+            f"Tests of {{arm}} that one file lists more than once count as repetitions of one case: {some(twice)}. "
             "If they are different tests, rename them; if they are retries, turn those off.",
         )
     numbered = Counter(

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from niki_ablate import files, tabular
-from niki_ablate.errors import AblateError
+from niki_ablate.errors import AblateError, some
 from niki_ablate.evidence.figures import mean
-from niki_ablate.evidence.importers.runs import Run, Trials, few, field_of, is_telling, period
+from niki_ablate.evidence.importers.runs import Run, Trials, field_of, is_telling, period
 from niki_ablate.evidence.model import CaseInfo, Manifest, Totals
 from niki_ablate.hashing import digest
 from niki_ablate.records import UNLABELLED, Notice, Outcome, Table, Traits
@@ -81,7 +81,9 @@ def read(document: Table, path: Path) -> Run:
     notices = [_RED_FORCED, _SINGLE_AGENT]
     notices += [_BOTH_SIDES] * bool(totals.cost_usd) + [_MODE_UNKNOWN] * (mode is None)
     if fixture_warnings:
-        notices.append(Notice("niki-fixtures", f"niki warned of {{arm}}'s fixtures: {few(fixture_warnings)}"))
+        notices.append(
+            Notice("niki-fixtures", f"niki warned of {{arm}}'s fixtures: {some(fixture_warnings)}")
+        )
     manifest = replace(
         manifest,
         traits=Traits(
@@ -194,7 +196,7 @@ def settle_datasets(runs: Sequence[Run]) -> dict[Path, Run]:
     settled = [run.changed(dataset=names[run.path]) for run in runs]
     if len(typed) > 1 and len(set(names.values())) == 1:
         message = (
-            f"The manifests give different paths for the dataset, ending in {few(set(map(_short, typed)))}. "
+            f"The manifests give different paths for the dataset, ending in {some(set(map(_short, typed)))}. "
             "They are taken for one dataset: check that they are."
         )
         settled = [run.warned("dataset-paths", message) for run in settled]

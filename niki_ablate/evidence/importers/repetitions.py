@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from niki_ablate.errors import AblateError, DesignError
+from niki_ablate.errors import AblateError, DesignError, some
 from niki_ablate.evidence.figures import arm_figures
-from niki_ablate.evidence.importers.runs import Run, agreed, check_counts, few
+from niki_ablate.evidence.importers.runs import Run, agreed, check_counts
 from niki_ablate.evidence.model import CaseInfo, Manifest, Period, Totals, TrialRow
 from niki_ablate.records import Notice
 
@@ -74,7 +74,9 @@ def _check_alike(first: Run, other: Run) -> None:
                 f"{of_other.get(name)!r:.80}. {_REMEDY}"
             )
     if changed := [case for case, given in other.inputs.items() if first.inputs.get(case, given) != given]:
-        raise DesignError(f"{first.path} and {other.path} differ in the content of {few(changed)}. {_REMEDY}")
+        raise DesignError(
+            f"{first.path} and {other.path} differ in the content of {some(changed)}. {_REMEDY}"
+        )
 
 
 def _check_slices(runs: Sequence[Run]) -> None:
@@ -98,7 +100,7 @@ def _check_slices(runs: Sequence[Run]) -> None:
             next(path for path in listed if (case in listed[path]) is kept) for kept in (True, False)
         )
         raise DesignError(
-            f"{has} and {lacks} cover different slices: not every repetition has {few(short)}. {_REMEDY}"
+            f"{has} and {lacks} cover different slices: not every repetition has {some(short)}. {_REMEDY}"
         )
 
 
@@ -142,7 +144,7 @@ def _notices(runs: Sequence[Run]) -> Iterator[Notice]:
     versions = [{"niki": part.niki_version, "commit": part.commit, **part.versions} for part in parts]
     names = dict.fromkeys(name for each in versions for name in each)
     used = {name: {each.get(name) for each in versions} - {None} for name in names}
-    if mixed := [f"{name} {few(values)}" for name, values in used.items() if len(values) > 1]:
+    if mixed := [f"{name} {some(values)}" for name, values in used.items() if len(values) > 1]:
         yield Notice(
             "different-versions",
             f"The repetitions of {{arm}} ran on different versions ({'; '.join(mixed)}). Run them all on one.",

@@ -1,7 +1,7 @@
 """What every importer returns, and the checks that they share in building it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -114,8 +114,3 @@ def field_of(table: Table, key: str, *kinds: type) -> Any:
     if (value := table.get(key)) is not None and type(value) not in kinds:
         raise ValueError(f"{key} is {value!r:.60}")
     return value
-
-
-def few(names: Iterable[object]) -> str:
-    listed = sorted(map(str, names))
-    return ", ".join(listed[:5]) + (f" and {len(listed) - 5:,} more" if len(listed) > 5 else "")

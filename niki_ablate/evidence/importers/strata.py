@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from niki_ablate import tabular
-from niki_ablate.errors import AblateError
-from niki_ablate.evidence.importers.runs import check_counts, few
+from niki_ablate.errors import AblateError, some
+from niki_ablate.evidence.importers.runs import check_counts
 from niki_ablate.evidence.model import CaseInfo, Manifest
 from niki_ablate.records import UNLABELLED, Notice
 from niki_ablate.redact import is_credential
@@ -27,7 +27,7 @@ def add_labels(arms: Sequence[Manifest], path: Path) -> list[Manifest]:
     ids = {case_id for arm in arms for case_id in arm.cases}
     if not ids & table.keys():
         raise AblateError(
-            f"{path}: no id in it is a case of the results. It has {few(table)}; they have {few(ids)}. "
+            f"{path}: no id in it is a case of the results. It has {some(table)}; they have {some(ids)}. "
             "Write the ids exactly as the results do."
         )
     columns = {name for labels in table.values() for name in labels}
@@ -53,12 +53,12 @@ def add_labels(arms: Sequence[Manifest], path: Path) -> list[Manifest]:
         ("strata-replaced", replaced, "{} replaces the difficulty that the results give some cases", ""),
     )
     notices = [
-        Notice(code, f"{text.format(path.name)} ({len(found):,}): {few(found)}. {remedy}".rstrip())
+        Notice(code, f"{text.format(path.name)} ({len(found):,}): {some(found)}. {remedy}".rstrip())
         for code, found, text, remedy in problems
         if found
     ]
     if "difficulty" not in columns:
-        message = f"{path.name} has no column difficulty, so its labels show only with --by: {few(columns)}."
+        message = f"{path.name} has no column difficulty, so its labels show only with --by: {some(columns)}."
         notices.append(Notice("strata-no-difficulty", message))
     return [
         replace(

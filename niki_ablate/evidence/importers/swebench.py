@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from niki_ablate.errors import AblateError
-from niki_ablate.evidence.importers.runs import Run, Trials, few, field_of, is_telling
+from niki_ablate.errors import AblateError, some
+from niki_ablate.evidence.importers.runs import Run, Trials, field_of, is_telling
 from niki_ablate.evidence.model import CaseInfo
 from niki_ablate.hashing import digest
 from niki_ablate.records import Outcome, Table, Traits
@@ -86,6 +86,6 @@ def _report(document: Table, path: Path) -> Run:
         return run
     return run.warned(
         "not-submitted",
-        f"Instances without a prediction are left out of {{arm}} ({len(absent):,}): {few(absent)}. SWE-bench counts "
+        f"Instances without a prediction are left out of {{arm}} ({len(absent):,}): {some(absent)}. SWE-bench counts "
         "them as unresolved. If the agent tried them and gave up, submit an empty patch for each.",
     )

@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from niki_ablate.errors import some
 from niki_ablate.records import Outcome
-from niki_ablate.runner import cluster_relay as relay
-from niki_ablate.runner import cluster_wire as wire
 from niki_ablate.runner.attempt import Result
+from niki_ablate.runner.cluster import relay, wire
 
 Call = Callable[..., Awaitable[Any]]
 """Runs a function of the relay on the worker, at most once."""
@@ -108,4 +108,4 @@ def _require_same(ours: wire.Greeting, theirs: wire.Greeting) -> None:
     if version != their_version:
         raise Refused(f"it has niki-ablate {their_version}, and the client {version}")
     if differing := sorted({name for name, _ in code.items() ^ their_code.items()}):
-        raise Refused(f"its niki-ablate {version} has other code than the client's: {wire.some(differing)}")
+        raise Refused(f"its niki-ablate {version} has other code than the client's: {some(differing)}")

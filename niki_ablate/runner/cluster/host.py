@@ -13,14 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from niki_ablate import process
-from niki_ablate.errors import AblateError
+from niki_ablate.errors import AblateError, some
 from niki_ablate.harnesses import create_harness
 from niki_ablate.harnesses.protocol import Harness
 from niki_ablate.records import Arm, Case, Trial
 from niki_ablate.redact import Redactor
-from niki_ablate.runner import cluster_wire as wire
 from niki_ablate.runner.attempt import attempt
-from niki_ablate.runner.cluster_shipment import Order, Shipment, identities, relocated
+from niki_ablate.runner.cluster import wire
+from niki_ablate.runner.cluster.shipment import Order, Shipment, identities, relocated
 from niki_ablate.runner.plan import case_hash, plan_arms
 from niki_ablate.spec.ablation import Ablation
 from niki_ablate.spec.guard import differences
@@ -101,7 +101,7 @@ class _Host:
                     f"arm {name} has another identity"
                 ]
         if other := [i for i, wanted in order.case_hashes.items() if case_hash(harness, cases[i]) != wanted]:
-            reasons.append(f"the files that these cases name differ: {wire.some(sorted(other))}")
+            reasons.append(f"the files that these cases name differ: {some(sorted(other))}")
         return reasons
 
     async def _carry_out(self, request: wire.Request) -> None:

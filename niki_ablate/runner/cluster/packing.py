@@ -6,15 +6,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from niki_ablate import files, limits, process
-from niki_ablate.errors import AblateError
+from niki_ablate.errors import AblateError, some
 from niki_ablate.hashing import walk
 from niki_ablate.redact import Redactor
-from niki_ablate.runner import cluster_keys as keys
-from niki_ablate.runner.cluster_shipment import Parcel, Shipment, order_for
-from niki_ablate.runner.cluster_wire import some
+from niki_ablate.runner.cluster import keys
+from niki_ablate.runner.cluster.shipment import Parcel, Shipment, order_for
 from niki_ablate.runner.plan import Plan
 
-SHIPMENT_BYTES = 256 * limits.MIB
 _BUILT_HERE = ("__pycache__", "node_modules")
 _UNREMARKABLE = (".git", ".gitignore", ".niki-ablate", ".DS_Store", "__pycache__")
 
@@ -157,7 +155,7 @@ class _Packer:
 
     def _read(self, file: Path, place: Path | None = None) -> bytes:
         try:
-            if self._bytes + (size := file.stat().st_size) <= SHIPMENT_BYTES:
+            if self._bytes + (size := file.stat().st_size) <= limits.SHIPMENT_BYTES:
                 return file.read_bytes()
         except OSError as error:
             raise files.unreadable(file, error) from error
@@ -165,7 +163,7 @@ class _Packer:
         sizes[place or file] = size
         largest = max(sizes, key=sizes.__getitem__)
         raise AblateError(
-            f"The files for the workers are over the limit of {SHIPMENT_BYTES // limits.MIB} MiB; the largest "
+            f"The files for the workers are over the limit of {limits.SHIPMENT_BYTES // limits.MIB} MiB; the largest "
             f"so far is {os.path.relpath(largest)} ({sizes[largest] / limits.MIB:,.0f} MiB). Move what trials do "
             "not read out of the ablation's folder, and install large data on the workers."
         )

@@ -6,15 +6,18 @@ loses a worker or a result, which would pay for a trial off the record; it never
 
 import asyncio
 import socket
+import subprocess
 import sys
 from dataclasses import dataclass, field
+
+from niki_ablate import process
 
 CHUNK_BYTES = 1 << 20
 
 
 @dataclass(slots=True)
 class _Line:
-    host: asyncio.subprocess.Process
+    host: subprocess.Popen[bytes]
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
     lease: asyncio.TimerHandle = field(init=False)
@@ -26,12 +29,7 @@ _lines: dict[str, _Line] = {}
 async def start(name: str, lease_seconds: float) -> None:
     ours, theirs = socket.socketpair()
     with theirs:
-        # No `process.Tree`: the host must outlive a killed worker for long enough to clean up.
-        host = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "niki_ablate.runner.cluster_host"),
-            stdin=theirs.fileno(),
-            start_new_session=True,
-        )
+        host = process.detached([sys.executable, "-P", "-m", "niki_ablate.runner.cluster.host"], stdin=theirs)
     _lines[name] = _Line(host, *await asyncio.open_connection(sock=ours, limit=CHUNK_BYTES))
     _lease(name, lease_seconds)
 
@@ -55,7 +53,7 @@ async def receive(name: str, lease_seconds: float) -> bytes | None:
 
 async def hang_up(prefix: str) -> None:
     for host in [_end(name) for name in list(_lines) if name.startswith(prefix)]:
-        await host.wait()
+        await asyncio.to_thread(host.wait)
 
 
 def _line(name: str) -> _Line:
@@ -69,7 +67,7 @@ def _lease(name: str, seconds: float) -> None:
     _lines[name].lease = asyncio.get_running_loop().call_later(seconds, _end, name)
 
 
-def _end(name: str) -> asyncio.subprocess.Process:
+def _end(name: str) -> subprocess.Popen[bytes]:
     line = _lines.pop(name)
     line.lease.cancel()
     line.writer.transport.abort()

@@ -12,13 +12,12 @@ import warnings
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
-from niki_ablate.errors import AblateError, MissingExtra
+from niki_ablate.errors import AblateError, MissingExtra, some
 from niki_ablate.records import Outcome, Trial
-from niki_ablate.runner import cluster_relay as relay
-from niki_ablate.runner import cluster_wire as wire
 from niki_ablate.runner.attempt import Result
-from niki_ablate.runner.cluster_link import Link, Refused
-from niki_ablate.runner.cluster_packing import pack
+from niki_ablate.runner.cluster import relay, wire
+from niki_ablate.runner.cluster.link import Link, Refused
+from niki_ablate.runner.cluster.packing import pack
 from niki_ablate.runner.plan import Plan
 
 _CONNECT_SECONDS = 4
@@ -213,6 +212,5 @@ def _refusals(refused: dict[str, tuple[str, ...]]) -> str:
     for address, reasons in sorted(refused.items()):
         alike.setdefault(reasons, []).append(address)
     return "\n".join(
-        "\n  ".join([f"Refused worker {wire.some(addresses)}:", *reasons])
-        for reasons, addresses in alike.items()
+        "\n  ".join([f"Refused worker {some(addresses)}:", *reasons]) for reasons, addresses in alike.items()
     )

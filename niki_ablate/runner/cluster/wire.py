@@ -46,8 +46,3 @@ async def read(stream: asyncio.StreamReader) -> Any:
     """The next message. Raises EOFError if the other side has ended."""
     length = int.from_bytes(await stream.readexactly(_LENGTH_BYTES))
     return pickle.loads(await stream.readexactly(length))
-
-
-def some(names: list[str]) -> str:
-    """The first few names, for a message."""
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")

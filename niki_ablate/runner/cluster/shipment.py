@@ -8,7 +8,7 @@ from pathlib import Path
 from niki_ablate.hashing import digest_path
 from niki_ablate.records import Table
 from niki_ablate.redact import without_credentials
-from niki_ablate.runner.cluster_keys import blanked
+from niki_ablate.runner.cluster.keys import blanked
 from niki_ablate.runner.plan import Plan, PlannedArm
 from niki_ablate.spec.ablation import Ablation
 

@@ -1,0 +1,1 @@
+"""Runs trials on the workers of an existing Dask cluster."""
