@@ -6,6 +6,7 @@ The config is the shipped example's, with five fragments. A million spawns take 
 """
 
 import argparse
+import compileall
 import json
 import os
 import random
@@ -17,6 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import niki_ablate
 from niki_ablate.fragments import Experiments
 
 EXAMPLE = Path(__file__).parent.parent / "examples/fragments/fragments.toml"
@@ -34,6 +36,7 @@ print(1000 * (imported - started), 1000 * (time.perf_counter() - started))
 
 def cold_start(folder: Path) -> list[float]:
     """Median milliseconds in a new interpreter: to import, and to have recorded a first spawn."""
+    compileall.compile_dir(niki_ablate.__path__[0], quiet=2)  # as an install does
     runs = [
         subprocess.check_output([sys.executable, "-c", COLD_START], cwd=folder).split() for _ in range(STARTS)
     ]

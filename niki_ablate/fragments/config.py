@@ -98,8 +98,12 @@ THRESHOLD_RULES: dict[str, Rule] = {
 def load(path: str | os.PathLike[str]) -> Config:
     """Read and check the file. Raises AblateError."""
     path = os.fspath(path)
+    if not (text := read_text(path)).strip():
+        raise AblateError(
+            f"{path}: is empty, as a failed copy leaves it. To run no experiment, write fragments = []."
+        )
     try:
-        table = tomllib.loads(read_text(path))
+        table = tomllib.loads(text)
     except ValueError as error:
         raise AblateError(
             f"{path}: not valid TOML: {error}. Correct that line; text needs straight quotes, "

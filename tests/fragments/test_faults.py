@@ -63,7 +63,7 @@ def test_a_config_that_never_worked_still_gives_what_can_be_read(ws, caplog, tex
     assert_spawns_go_on(Experiments(ws.write("fragments.toml", text)), caplog, cause)
 
 
-@pytest.mark.parametrize("garbage", [b"\xff\xfe", b"a = " + b"[" * 5000, b"#" * 5_000_000], ids=len)
+@pytest.mark.parametrize("garbage", [b"", b"\xff\xfe", b"a = " + b"[" * 5000, b"#" * 5_000_000], ids=len)
 def test_a_config_that_breaks_falls_back_on_the_last_good_one(ws, caplog, garbage):
     Experiments(ws.write("fragments.toml", 'log = "logs/a.jsonl"' + CONFIG)).assign("before")
     Path("fragments.toml").write_bytes(garbage)
