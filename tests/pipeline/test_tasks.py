@@ -83,3 +83,9 @@ def test_a_cases_identity_follows_its_task_file_but_not_its_comments(tmp_path):
     assert identity() == before
     file.write_text(file.read_text().replace("-5", "-6"))
     assert identity() != before
+
+
+def test_an_import_that_the_fix_also_changes_is_not_planted(tmp_path):
+    task = fixing(("import math\n", "import os\n"), ("high + 1", "high"))
+    task["patch"] = {"api.py": "import math\n" + CLAMP}
+    assert load(tmp_path, task).answer.planted == {("api.py", PLANTED_LINE + 1)}

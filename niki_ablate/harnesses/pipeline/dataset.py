@@ -3,6 +3,7 @@
 import ast
 import difflib
 import itertools
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -153,7 +154,10 @@ def _edited(text: str, edits: Sequence[tuple[int, int, str]], where: str) -> str
 
 
 def _changed_lines(before: str, after: str) -> set[int]:
-    """The lines of `before`, from 1, that differ in `after`; for an insertion, its two neighbours."""
+    """The lines of `before`, from 1, that differ in `after`; for an insertion, its two neighbours.
+
+    Imports and blank lines count only if nothing else changed: pointing at line 1 finds no defect.
+    """
     old, new = (text.removesuffix("\n").split("\n") for text in (before, after))
     changed: set[int] = set()
     for kind, start, end, *_ in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
@@ -161,4 +165,5 @@ def _changed_lines(before: str, after: str) -> set[int]:
             changed |= {line for line in (start, start + 1) if 1 <= line <= len(old)}
         elif kind != "equal":
             changed |= set(range(start + 1, end + 1))
-    return changed
+    telling = {line for line in changed if not re.match(r"\s*($|import |from \S+ import )", old[line - 1])}
+    return telling or changed
