@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _safe(name: str) -> str:
-    return re.sub(r"\W+", "-", name).strip("-")[:60] or "unnamed"
+    return re.sub(r"\W+", "-", unicodedata.normalize("NFC", name)).strip("-")[:60] or "unnamed"
 
 
 def _by_id(entries: Sequence[Table], source: Path, key: str) -> dict[str, Table]:

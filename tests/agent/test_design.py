@@ -162,7 +162,7 @@ def test_a_case_may_be_a_row_of_a_spreadsheet(bench):
     bench.design(dataset="cases.csv")
     bench.ws.write(
         "study/cases.csv",
-        '\ufeffid,repo,revision,prompt,test_command,protect\r\n1,../repo,,"Fix it, please",'
+        '\ufeffid,repo,revision,prompt,test_command,protect\r\n1,../repo ,,"Fix it, please",'
         '{python} tests/check.py,"[""tests""]"\r\n',
     )
     assert bench.trial().caught

@@ -115,6 +115,7 @@ class Real:
         assert "USERS-OWN" not in with_it + without
         (a,), (b,) = self.bench.rows("a"), self.bench.rows("b")
         assert (a["caught"], b["caught"]) == (False, True)
+        assert (a["failure"], b["details"]["files_changed"]) == ("no_change", 1)
         assert KEY not in self.ws.written_text("out", ".niki-ablate")
         return b
 
@@ -197,9 +198,9 @@ def test_a_rejected_key_stops_the_run_at_once(real):
 
 
 def test_a_model_that_cannot_be_had_is_an_error_and_no_miss(real):
-    real.run({"status": 404}, "skills", None, code=3)
-    rows = real.bench.rows("a") + real.bench.rows("b")
-    assert {(row["caught"], row["failure"]) for row in rows} == {(None, "model_unavailable")}
+    done = real.run({"status": 404}, "skills", None, code=3)
+    assert "got no answer from its model (HTTP 404" in done.stderr
+    assert "key or login" not in done.stderr
 
 
 def test_the_real_home_is_fingerprinted_and_noted(real):

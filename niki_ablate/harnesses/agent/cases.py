@@ -93,7 +93,8 @@ def read_task(case: Case, dataset: Path, repositories: Repositories) -> Task:
 
 
 def _fields(case: Case, where: str) -> dict[str, Any]:
-    fields = {key: value for key, value in case.fields.items() if value not in (None, "")}
+    trimmed = {k: v.strip() if isinstance(v, str) and k != "prompt" else v for k, v in case.fields.items()}
+    fields = {key: value for key, value in trimmed.items() if value not in (None, "")}
     for key in fields.keys() - _KEYS:
         close = difflib.get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.85)
         if close and close[0] not in fields:
