@@ -77,6 +77,10 @@ def _secrets_in(value: Any, secret: bool = False, in_env: bool = False) -> Itera
         for key, item in value.items():
             named = is_credential(key) or (in_env and not _PLAIN_VARIABLE.search(key)) or key == "key"
             yield from _secrets_in(item, secret or named, key in ("env", "headers"))
+            if key.endswith("env") and isinstance(item, list):  # names of variables that are passed on
+                yield from (
+                    os.environ.get(str(name), "") for name in item if not _PLAIN_VARIABLE.search(str(name))
+                )
     elif isinstance(value, list | tuple):
         for before, item in zip(["", *value], value, strict=False):
             after_flag = isinstance(before, str) and before.startswith("--") and is_credential(before)
@@ -93,17 +97,13 @@ def _is_local_root(name: str) -> bool:
 class Redactor:
     """Masks by key name, by shape, and by value: secrets in the environment and in the given configs.
 
-    `variables` names further environment variables that were handed to the system under test.
     Values under 8 characters are masked by key name only, or they would garble ordinary text.
     """
 
-    def __init__(
-        self, configs: Iterable[Any] = (), variables: Iterable[str] = (), folders: Iterable[Path] = ()
-    ) -> None:
-        handed = {name for name in variables if not _PLAIN_VARIABLE.search(name)}
+    def __init__(self, configs: Iterable[Any] = (), folders: Iterable[Path] = ()) -> None:
         secrets = [
             *_secrets_in(list(configs)),
-            *(v for name, v in os.environ.items() if name in handed or _SECRET_VARIABLE.search(name.upper())),
+            *(v for name, v in os.environ.items() if _SECRET_VARIABLE.search(name.upper())),
         ]
         self._secrets = sorted({s.strip() for s in secrets if len(s.strip()) >= 8}, key=len, reverse=True)
         places = [

@@ -119,6 +119,13 @@ def _about_trials(result: Comparison, pair: Pair) -> Iterator[Notice]:
                 "misses. If the limit is not part of the question, raise "
                 + ("budget.timeout_seconds." if arm.design else "it."),
             )
+    rows = [row for arm in (pair.a, pair.b) for case in pair.cases for row in arm.by_case[case.id]]
+    if idle := {r.case_id for r in rows if r.outcome.caught and r.outcome.details.get("files_changed") == 0}:
+        yield Notice(
+            "passed-unchanged",
+            f"Some trials succeeded without changing a file: {some(idle)}. Their test passes before the task "
+            "is done, which inflates the rates. Make it fail on the untouched revision.",
+        )
     tried = [c.id for c in pair.cases if c.expected_caught and pair.a.by_case[c.id] and pair.b.by_case[c.id]]
     if lost := set(tried) - pair.rated:
         yield Notice(

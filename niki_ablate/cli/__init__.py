@@ -1,5 +1,6 @@
 """The command line: parse, call the API, print. Heavy libraries load inside the command that needs them."""
 
+import io
 import os
 import sys
 
@@ -10,6 +11,8 @@ def main() -> None:
     from niki_ablate.cli.app import app
     from niki_ablate.report.text import printable
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="niki-ablate")
     except AblateError as error:

@@ -80,7 +80,6 @@ class Plan:
 def redactor_for(ablation: Ablation) -> Redactor:
     return Redactor(
         configs=[*(arm.config for arm in ablation.arms), ablation.settings],
-        variables=ablation.settings.get("env", []),
         folders=[ablation.folder, *([ablation.project] if ablation.project else [])],
     )
 

@@ -172,3 +172,10 @@ def test_diff_names_config_figures_and_flipped_cases(ws, run):
     table(ws, "other.csv", ["101"])
     found = json.loads(ws.cli("diff", "run/a", "other.csv", "--format", "json").stdout)
     assert (found["config"], found["only_in_b"], len(found["only_in_a"])) == (None, ["c000"], 22)
+
+
+def test_a_success_that_changed_no_file_is_pointed_out(run):
+    a, b = read_run(run)
+    idle = [replace(row, outcome=replace(row.outcome, details={"files_changed": 0})) for row in b.trials]
+    assert "passed-unchanged" in codes(compare_arms([a, replace(b, trials=idle)])[0])
+    assert "passed-unchanged" not in codes(compare_arms([a, b])[0])

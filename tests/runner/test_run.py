@@ -125,7 +125,7 @@ def test_the_commit_and_a_dirty_tree_are_recorded(ws):
 
 def test_secrets_and_local_paths_stay_out(ws):
     body = """
-        leak = f"{os.environ['SERVICE_TOKEN']} {config['auth']['api_key']} {os.getcwd()} {config['url']}"
+        leak = f"{os.environ['SERVICE_TOKEN']} {os.environ['DSN']} {config['auth']['api_key']} {os.getcwd()} {config['url']}"
         print(leak)
         if case["id"] == "c00":
             raise RuntimeError(leak)
@@ -133,9 +133,9 @@ def test_secrets_and_local_paths_stay_out(ws):
     """
     ablation(ws, body, cases=12, tables="[budget]\nretries = 0")
     for arm in "ab":
-        extra = f'url = "https://me:hunter2pass@example.com/?key=querysecret"\nlib = "{ws.tmp}/x/y"\n'
+        extra = f'env = ["DSN"]\nurl = "https://me:hunter2pass@example.com/?key=querysecret"\nlib = "{ws.tmp}/x/y"\n'
         edit(ws, f"abl/{arm}.toml", '"m1"\n', f'"m1"\n{extra}[auth]\napi_key = "in-the-arm-{arm}"\n')
-    done = ws.cli("run", "abl", env={"SERVICE_TOKEN": "from-the-environment"})
+    done = ws.cli("run", "abl", env={"SERVICE_TOKEN": "from-the-environment", "DSN": "in-the-arm-by-name"})
     everything = done.stdout + done.stderr + ws.written_text("manifests", ".niki-ablate")
     assert not [
         s for s in ("from-the-environment", "in-the-arm", "hunter2pass", "querysecret") if s in everything

@@ -143,7 +143,7 @@ def _notices(runs: Sequence[Run]) -> Iterator[Notice]:
     parts = [run.manifest for run in runs]
     versions = [{"niki": part.niki_version, "commit": part.commit, **part.versions} for part in parts]
     names = dict.fromkeys(name for each in versions for name in each)
-    used = {name: {each.get(name) for each in versions} - {None} for name in names}
+    used = {name: {version for each in versions if (version := each.get(name))} for name in names}
     if mixed := [f"{name} {some(values)}" for name, values in used.items() if len(values) > 1]:
         yield Notice(
             "different-versions",
