@@ -91,6 +91,8 @@ def _too_deep(where: Path | str) -> AblateError:
 
 def write_atomic(path: Path, text: str, *, durable: bool = True) -> None:
     """Replace a file in one step: a crash leaves the old content or the new, never a part."""
+    if os.path.exists(path) and not path.is_file():
+        raise StorageError(f"{path}: is a folder or a device. Name a file.")
     partial = path.with_name(f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from niki_ablate import files, limits
 from niki_ablate.errors import AblateError
 
 _TITLE_LINES = 50
-_TRUTH = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "1,0"), True) | dict.fromkeys(
+TRUTH = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "1,0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "0.0", "0,0"), False
 )
 _UNKNOWN = {"", "null", "none", "nan", "na", "n/a", "#n/a", "-"}
@@ -56,9 +56,9 @@ class Row:
     def flag(self, column: str) -> bool | None:
         if (word := self._word(column)) is None:
             return None
-        if word not in _TRUTH:
+        if word not in TRUTH:
             raise self.error(f"{column} is {self.cells[column]!r}. Write true or false (yes/no, 1/0).")
-        return _TRUTH[word]
+        return TRUTH[word]
 
     def amount(self, column: str) -> float | None:
         """A number that is not negative, with a decimal point or comma."""
@@ -117,7 +117,7 @@ def read_rows(
         raise files.unreadable(path, error) from error
 
 
-def _ours(found: Sequence[str], names: Mapping[str, str]) -> list[str]:
+def our_names(found: Sequence[str], names: Mapping[str, str]) -> list[str]:
     """Our names for the columns. An alias counts only where the column itself is absent."""
     plain = [column_name(name) for name in found]
     return [
@@ -129,7 +129,7 @@ def _ours(found: Sequence[str], names: Mapping[str, str]) -> list[str]:
 def _json_rows(
     path: Path, stream: TextIO, required: Sequence[str], names: Mapping[str, str]
 ) -> Iterator[Row]:
-    renamed = lru_cache(maxsize=64)(lambda keys: _ours(keys, names))
+    renamed = lru_cache(maxsize=64)(lambda keys: our_names(keys, names))
     for number, line in enumerate(stream, 1):
         if not line.strip():
             continue
@@ -158,7 +158,7 @@ def _csv_rows(path: Path, stream: TextIO, required: Sequence[str], names: Mappin
                 )
             if row.cells.pop("", "").strip() and header[0]:
                 raise row.error("a cell has no header above it. Name the column or delete it.")
-            if column_name(cells[0]) != header[0] or _ours([*map(column_name, cells)], names) != header:
+            if column_name(cells[0]) != header[0] or our_names([*map(column_name, cells)], names) != header:
                 yield row
     except csv.Error as error:
         raise AblateError(
@@ -176,7 +176,7 @@ def _find_header(
             for delimiter in ",;\t|"
         ]
         for cells, delimiter in splits:
-            header = _ours([column_name(cell) for cell in cells], names)
+            header = our_names([column_name(cell) for cell in cells], names)
             if set(required) <= set(header):
                 if twice := [name for name in header if name and header.count(name) > 1]:
                     raise AblateError(f"{path}, line {number}: two columns are named {twice[0]}. Rename one.")

@@ -32,7 +32,7 @@ def compare_arms(manifests: Sequence[Manifest], view: View | None = None) -> lis
     reference, *variants = manifests
     for variant in variants:
         check_comparable(reference, variant)
-    claim = view.claim or (reference.design.claim if reference.design else Claim())
+    claim = view.claim or _own_claim(reference)
     if any(manifest.totals for manifest in manifests):
         return _compare_totals(manifests, view, claim)
     pairs = [pair_up(reference, b, difficulty=view.difficulty, common=view.common) for b in variants]
@@ -53,6 +53,17 @@ def compare_arms(manifests: Sequence[Manifest], view: View | None = None) -> lis
         )
         for pair, row, by_stratum, by_category in zip(pairs, overall, strata, categories, strict=True)
     ]
+
+
+def _own_claim(reference: Manifest) -> Claim:
+    """A run's claim is about its own reference, and says nothing of the arms in another order."""
+    if (design := reference.design) is None:
+        return Claim()
+    return (
+        design.claim
+        if reference.arm == design.arms[0]
+        else Claim(None, None, design.claim.equivalence_margin)
+    )
 
 
 def _compare_totals(manifests: Sequence[Manifest], view: View, claim: Claim) -> list[Comparison]:

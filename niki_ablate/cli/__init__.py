@@ -1,5 +1,7 @@
 """The command line: parse, call the API, print. Heavy libraries load inside the command that needs them."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -8,6 +10,12 @@ from niki_ablate.errors import AblateError
 
 
 def main() -> None:
+    # BLAS threads that we never use would cost a fifth of a short run's CPU. Unlike a change to
+    # os.environ, putenv does not reach the environments that we give to trials.
+    os.putenv("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # our many small records hold no cycles
+    atexit.register(gc.freeze)  # nor need the libraries be searched for any on the way out
+
     from niki_ablate.cli.app import app
     from niki_ablate.report.text import printable
 

@@ -20,6 +20,15 @@ PROVIDERS = (
 )
 """The providers that niki knows. Any other needs a `[providers]` entry with a `base_url`."""
 
+COMPATIBLE_URLS = {
+    "openrouter": "https://openrouter.ai/api/v1",
+    "nvidia": "https://integrate.api.nvidia.com/v1",
+    "together": "https://api.together.xyz/v1",
+    "groq": "https://api.groq.com/openai/v1",
+    "deepseek": "https://api.deepseek.com/v1",
+}
+"""Where the providers that speak OpenAI's protocol are, unless an arm or the environment says otherwise."""
+
 _EFFORTS = {
     "low": {"max_tokens": 4096, "temperature": 0.0},
     "medium": {"max_tokens": 8192, "temperature": 0.2},

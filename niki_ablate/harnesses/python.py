@@ -26,6 +26,7 @@ from niki_ablate.spec.ablation import Ablation
 
 _IMPORT_SECONDS = 300
 _GRACE_SECONDS = 2.0
+_LAST_LOOK_SECONDS = 0.02
 _TOLERATED_STALL = 0.1
 
 Reply = dict[str, Any]
@@ -73,9 +74,10 @@ class _Worker:
         try:
             self._connected = self._connected or asyncio.create_task(self._connect())
             (await self._connected).write(json.dumps(request).encode() + b"\n")
-            async with asyncio.timeout(patience):
-                return await reply
-        except TimeoutError:
+            for wait in (patience, _LAST_LOOK_SECONDS):  # our own loop may have been too busy to read it
+                await asyncio.wait([reply], timeout=wait)
+                if reply.done():
+                    return reply.result()
             self.kill()
             return {"timed_out": True, "stalled": patience}
         finally:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from niki_ablate.harnesses import create_harness
 from niki_ablate.harnesses.protocol import Check
@@ -39,8 +39,8 @@ def diagnose(ablation: Ablation, options: RunOptions) -> Diagnosis:
     harness, redactor = create_harness(ablation), redactor_for(ablation)
     differing = {}
     try:
-        checks = [Check(c.name, c.ok, redactor.secrets(c.detail)) for c in harness.check()]
-        if all(check.ok for check in checks):
+        checks = [replace(check, detail=redactor.secrets(check.detail)) for check in harness.check()]
+        if all(check.ok or check.needs_key for check in checks):
             reference, *variants = plan_arms(ablation, harness, redactor).values()
             differing = {
                 b.arm.name: list(map(str, differences(reference.config, b.config))) for b in variants

@@ -131,5 +131,9 @@ def make_plan(ablation: Ablation, options: RunOptions, seed: int, *, needs_keys:
     if unmet := [check.detail for check in checks if not check.ok]:
         raise AblateError(redactor.secrets("\n".join(f"{ablation.path}: {detail}" for detail in unmet)))
     arms = plan_arms(ablation, harness, redactor)
+    if options.stop_early and (
+        blind := [name for name, arm in arms.items() if arm.profile.traits.unmeasurable]
+    ):
+        raise DesignError(f"{ablation.path}: the rate of {blind[0]} is not measurable. Drop --stop-early.")
     hashes = {case.id: case_hash(harness, case) for case in cases}
     return Plan(ablation, options, harness, redactor, arms, cases, hashes, repetitions, seed)

@@ -5,7 +5,9 @@ a crash between log and store, and a store that was deleted or damaged.
 """
 
 import contextlib
+import fcntl
 import json
+import os
 import sqlite3
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
@@ -79,7 +81,7 @@ class RunRecord:
 class Store:
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
-        with _translated():
+        with _translated(), _one_at_a_time():
             try:
                 self._open()
             except sqlite3.DatabaseError as error:
@@ -169,6 +171,17 @@ class Store:
                    WHERE journal = ? AND run = ? AND started_at > ?"""
         done, paid = self._db.execute(query, [journal.name, record.run, record.at]).fetchone()
         return record.done + int(done), record.spend_usd if paid is None else paid + (record.spend_usd or 0)
+
+
+@contextlib.contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """SQLite does not wait for a rival that is creating the same database."""
+    folder = os.open(STATE, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
 
 
 @contextlib.contextmanager

@@ -10,6 +10,8 @@ from niki_ablate import files, limits, schemas, tabular
 from niki_ablate.errors import AblateError
 from niki_ablate.records import UNLABELLED, Case
 
+_NAMES = {name: name for name in ("id", "difficulty", "expected_caught", "seeded_defect")} | {"case_id": "id"}
+
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
@@ -23,6 +25,8 @@ class Dataset:
 def load_dataset(path: Path) -> Dataset:
     if path.suffix.lower() == ".toml":
         document = files.read_toml(path, limits.DATASET_BYTES)
+        if isinstance(document.get("cases"), list):
+            document["cases"] = list(map(_as_typed, document["cases"]))
     else:
         document = {"cases": list(itertools.islice(_table_cases(path), limits.CASES + 1))}
     if isinstance(found := document.get("cases"), list) and len(found) > limits.CASES:
@@ -40,14 +44,21 @@ def load_dataset(path: Path) -> Dataset:
 
 
 def _table_cases(path: Path) -> Iterator[dict[str, Any]]:
-    optional = ("difficulty", "expected_caught")
-    for row in tabular.read_rows(
-        path, ["id"], optional, aliases={"case_id": "id"}, limit=limits.DATASET_BYTES
-    ):
+    for row in tabular.read_rows(path, ["id"], aliases=_NAMES, limit=limits.DATASET_BYTES):
+        row.required("id")
         fields = files.plain(row.cells, f"{path}, line {row.line}")
         known = {"difficulty": row.text("difficulty"), "expected_caught": row.flag("expected_caught")}
-        row.required("id")
         yield {key: value for key, value in (fields | known).items() if value is not None or key not in known}
+
+
+def _as_typed(table: Any) -> Any:
+    """A TOML case with our own keys in any letter case, and yes or 1 for true. The schema judges the rest."""
+    if not isinstance(table, dict):
+        return table
+    fields = dict(zip(tabular.our_names(list(table), _NAMES), table.values(), strict=True))
+    if (flag := tabular.TRUTH.get(tabular.label(fields.get("expected_caught")))) is not None:
+        fields["expected_caught"] = flag
+    return fields | {key: _as_typed(fields[key]) for key in fields.keys() & {"seeded_defect"}}
 
 
 def _case(fields: dict[str, Any]) -> Case:

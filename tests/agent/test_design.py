@@ -150,10 +150,10 @@ def test_codex_is_found_in_the_desktop_app_and_doctor_asks_for_its_key(bench, ws
 
 
 def test_a_worker_is_sent_the_history_and_the_extensions(bench):
-    bench.ws.write("shared/rules.md", "Rules.\n")
-    bench.design(b={"instructions": ["../shared/rules.md"]})
+    bench.ws.write("common/rules.md", "Rules.\n")
+    bench.design(b={"instructions": ["../common/rules.md"]})
     ablation, harness = bench.open()
-    assert {bench.repo / ".git", bench.ws.path / "shared/rules.md"} <= {
+    assert {bench.repo / ".git", bench.ws.path / "common/rules.md"} <= {
         *harness.files(ablation.dataset.cases)
     }
 

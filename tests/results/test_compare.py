@@ -135,7 +135,8 @@ def test_a_gate_sets_the_exit_code_and_still_prints(ws, run):
     done = ws.cli("compare", "run", "--fail-on", "worse", "--format", "markdown", code=1)
     assert "**b is worse than a" in done.stdout
     assert "gate worse failed" in done.stderr
-    ws.cli("compare", "run/b", "run/a/eval-manifest.json", "--fail-on", "not-better")
+    swapped = ws.json("compare", "run/b", "run/a/eval-manifest.json", "--fail-on", "not-better")
+    assert swapped["overall"]["claim"] is None
 
 
 def test_by_another_field_and_as_csv(ws, run):

@@ -86,3 +86,12 @@ def test_toml_from_windows(ws):
     for file in (*folder.glob("*.toml"), folder / "cases.jsonl"):
         file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
     assert load_ablation(folder) == clean
+
+
+def test_a_toml_dataset_as_typed(ws):
+    file = ws.write(
+        "cases.toml",
+        '[[cases]]\nID = "007"\nDifficulty = " HARD"\n[cases.seeded_defect]\nexpected_caught = "no"',
+    )
+    [case] = load_dataset(file).cases
+    assert (case.id, case.difficulty, case.expected_caught) == ("007", "hard", False)

@@ -2,7 +2,7 @@
 
 import os
 
-from niki_ablate.harnesses.niki_config import Chain, Stage
+from niki_ablate.harnesses.niki_config import COMPATIBLE_URLS, Chain, Stage
 from niki_ablate.records import Table
 
 KEYLESS = ("ollama", "mock")
@@ -10,14 +10,6 @@ KEYLESS = ("ollama", "mock")
 _KEY_VARIABLES = {
     "anthropic": ("ANTHROPIC_API_KEY", "NIKI_PROVIDERS_ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     "zen": ("OPENCODE_API_KEY",),
-}
-# Without a base_url, niki 0.6 sends these providers' requests, and their keys, to OpenAI.
-_BASE_URLS = {
-    "openrouter": "https://openrouter.ai/api/v1",
-    "nvidia": "https://integrate.api.nvidia.com/v1",
-    "together": "https://api.together.xyz/v1",
-    "groq": "https://api.groq.com/openai/v1",
-    "deepseek": "https://api.deepseek.com/v1",
 }
 _PRICED = (
     *("claude-opus-4", "claude-sonnet-4", "claude-haiku", "gpt-4o", "o3-mini", "o1"),
@@ -39,8 +31,9 @@ def api_key(config: Table, provider: str) -> str | None:
 
 
 def base_url(config: Table, provider: str) -> str | None:
+    """Without one, niki 0.6 sends the requests of OpenAI-compatible providers, and their keys, to OpenAI."""
     url = _setting(config, provider, "base_url", (f"{provider.upper()}_BASE_URL",))
-    return url.rstrip("/") if url else _BASE_URLS.get(provider)
+    return url.rstrip("/") if url else COMPATIBLE_URLS.get(provider)
 
 
 def is_priced(stage: Stage) -> bool:

@@ -36,7 +36,7 @@ class _MirrorRedactor(Redactor):
         folders = [
             shipment.cwd / folder for folder in (ablation.folder, ablation.project or "", shipment.home)
         ]
-        super().__init__([arm.config for arm in ablation.arms], ablation.settings.get("env", []), folders)
+        super().__init__([*(arm.config for arm in ablation.arms), ablation.settings], folders)
         self._root = str(root)
 
     def text(self, text: str) -> str:

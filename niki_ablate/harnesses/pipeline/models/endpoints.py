@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from niki_ablate.errors import AblateError
+from niki_ablate.harnesses.niki_config import COMPATIBLE_URLS
 from niki_ablate.records import Table
 
 _ADDRESSES = {
@@ -14,11 +15,7 @@ _ADDRESSES = {
     "openai": "https://api.openai.com/v1",
     "google": "https://generativelanguage.googleapis.com",
     "ollama": "http://localhost:11434/v1",
-    "openrouter": "https://openrouter.ai/api/v1",
-    "nvidia": "https://integrate.api.nvidia.com/v1",
-    "together": "https://api.together.xyz/v1",
-    "groq": "https://api.groq.com/openai/v1",
-    "deepseek": "https://api.deepseek.com/v1",
+    **COMPATIBLE_URLS,
 }
 _OTHER_KEY_VARIABLES = {"google": "GEMINI_API_KEY", "zen": "OPENCODE_API_KEY"}
 OWN_PROTOCOLS = ("anthropic", "google")
