@@ -123,7 +123,8 @@ def _row(group: Group, claim: Claim, alpha: float, needed: int, tests: Sequence[
     if (rule := early_stop(pair)) and rule.stopped:
         return _after_early_stop(row, group, claim)
     if observed.difference and found[0] == verdicts.INCONCLUSIVE:
-        more = verdicts.cases_for_verdict(observed.difference, len(rated), claim.equivalence_margin)
+        for_test = needed / (observed.differing or 1)
+        more = verdicts.cases_for_verdict(observed.difference, len(rated), claim.equivalence_margin, for_test)
         row = replace(row, cases_for_verdict=more)
     if observed.difference and claims[0] == verdicts.UNDETERMINED:
         row = replace(

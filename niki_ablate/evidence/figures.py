@@ -107,20 +107,22 @@ def arm_figures(
     manifest: Manifest, case_ids: Sequence[str], unit: str | None, rated: Sequence[str] | None = None
 ) -> ArmFigures:
     """The rate covers the `rated` cases: by default all but the controls. Errors count in no rate or cost."""
-    if rated is None:
-        rated = [case_id for case_id in case_ids if manifest.cases[case_id].expected_caught]
+    defects = [case_id for case_id in case_ids if manifest.cases[case_id].expected_caught]
     if manifest.traits.unmeasurable:
-        rated = []
+        rated = defects = []
     rows = [row for case_id in case_ids for row in manifest.by_case[case_id]]
     valid = [row for row in rows if row.outcome.caught is not None]
-    scored = [[r for r in manifest.by_case[case_id] if r.outcome.caught is not None] for case_id in rated]
+    scored = [
+        [row for row in manifest.by_case[case_id] if row.outcome.caught is not None]
+        for case_id in (defects if rated is None else rated)
+    ]
     rate = mean(mean(row.outcome.caught for row in case) for case in scored)
     baseline = mean(mean(row.outcome.baseline_caught for row in case) for case in scored)
     rates = _rate_per_repetition(scored)
     dollars = _cost_per_repetition(valid, "usd")
     costs = dollars if unit == "usd" else _cost_per_repetition(valid, unit) if unit else {}
     cost = cost_range(costs.values())
-    catches = (rate or 0) * sum(map(bool, scored))
+    catches = fsum(mean(row.outcome.caught for row in manifest.by_case[case_id]) or 0 for case_id in defects)
     return ArmFigures(
         name=manifest.arm,
         rate=Rate(tidy(rate), min(rates.values(), default=None), max(rates.values(), default=None)),

@@ -2,6 +2,7 @@
 
 import platform
 from dataclasses import replace
+from math import fsum
 from pathlib import Path
 
 from niki_ablate import __version__, tabular
@@ -104,7 +105,7 @@ def _manifest(
         models=tuple(sorted(reported or map(plan.redactor.text, set(profile.models)))),
         fixture_warnings=niki.get("fixture_warnings"),
         unused_spend_usd=round(
-            sum(a.paid_usd or 0.0 for trial, each in attempts.items() if trial not in listed for a in each),
+            fsum(a.paid_usd or 0.0 for trial, each in attempts.items() if trial not in listed for a in each),
             10,
         ),
         unpriced_attempts=sum(a.paid_usd is None for each in attempts.values() for a in each),

@@ -35,9 +35,12 @@ def judge_claim(claim: Claim, retention: Estimate | None, cost_ratio: Estimate |
     return "met" if all(shown) else "not met" if any(refuted) else UNDETERMINED
 
 
-def cases_for_verdict(difference: Estimate, n: int, margin: float) -> int | None:
-    """About how many cases would show a difference or equivalence, if the estimate holds."""
-    growth = [_growth(difference, 0)]
+def cases_for_verdict(difference: Estimate, n: int, margin: float, for_test: float = 1) -> int | None:
+    """About how many cases would show a difference or equivalence, if the estimate holds.
+
+    `for_test` is the factor on n at which enough cases would differ for the test to reject.
+    """
+    growth = [max(_growth(difference, 0), for_test)]
     if abs(difference.estimate) < margin:
         growth.append(max(_growth(difference, margin), _growth(difference, -margin)))
     return _cases(n, min(growth))

@@ -180,3 +180,11 @@ def test_a_success_that_changed_no_file_is_pointed_out(run):
     idle = [replace(row, outcome=replace(row.outcome, details={"files_changed": 0})) for row in b.trials]
     assert "passed-unchanged" in codes(compare_arms([a, replace(b, trials=idle)])[0])
     assert "passed-unchanged" not in codes(compare_arms([a, b])[0])
+
+
+def test_settling_takes_enough_differing_cases_for_the_test(ws):
+    assert compare(ws, ["111", "111"], ["111", "000"]).overall.cases_for_verdict == 12
+
+
+def test_cost_per_caught_is_an_arms_own_when_the_other_lost_a_case(ws):
+    assert compare(ws, ["111"] * 4, ["111"] * 3 + ["eee"]).overall.a.cost_per_caught == 1
