@@ -1,6 +1,6 @@
 """Measures what fragment experiments cost in production and in a report. Exits 1 if a target is missed.
 
-    python benchmarks/fragments.py [--spawns 1000000]
+    python -m benchmarks.fragments [--spawns 1000000]
 
 The config is the shipped example's, with five fragments. A million spawns take about 1 GB of scratch space.
 """

@@ -115,11 +115,17 @@ def _comparison(pair: Pair, overall: Row, claim: Claim) -> Comparison:
         strata={},
         red=red_effect(pair, overall) if paired else None,
         opening=a.traits.opening or b.traits.opening,
-        notes=tuple(dict.fromkeys((*a.traits.notes, *b.traits.notes))),
+        notes=tuple(dict.fromkeys((*a.traits.notes, *b.traits.notes, *_deterministic(a, b)))),
         closing=a.traits.closing or b.traits.closing,
         warnings=(),
         provenance=provenance,
     )
+
+
+def _deterministic(*arms: Manifest) -> list[str]:
+    """Never said of a live model, which can vary even at temperature 0."""
+    names = " and ".join(arm.arm for arm in arms if arm.traits.samples is False and not arm.traits.live)
+    return [f"The repetitions of {names} are deterministic."] if names else []
 
 
 def _provenance(arm: Manifest, pair: Pair) -> Provenance:

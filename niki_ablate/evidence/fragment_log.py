@@ -73,14 +73,17 @@ class _Reader:
 
     def read(self, path: Path, lines: Iterable[bytes]) -> None:
         self.path = path
-        rows, head_of = self.spawns.rows, _HEAD.match
+        spawns, assignments, first_seen = self.spawns, self.assignments, self.first_seen
+        rows, endings, head_of = spawns.rows, spawns.endings, _HEAD.match
         remainder = lru_cache(maxsize=2**14)(lambda text: self._body(json.loads(b"{" + text)))
+        when: Any
         for number, line in enumerate(lines, 1):
             if line.isspace():
                 continue
             try:
                 if head := head_of(line):
-                    spawn_id, when, body = head[1], float(head[2]), remainder(line[head.end() :])
+                    spawn_id, when = head.groups()
+                    body = remainder(line[head.end() :])
                 else:
                     record = json.loads(line)
                     body = self._body(record)
@@ -91,18 +94,22 @@ class _Reader:
                 self.damaged += 1
                 self.first_damaged = self.first_damaged or f"{path.name}, line {number}"
                 continue
-            if (row := rows.get(spawn_id)) is None:
-                row = self.spawns.add(spawn_id)
+            row = rows.get(spawn_id)
             if isinstance(body, _Assignment):
-                self._assign(row, when, body)
+                if (when := float(when)) < first_seen.get(body.declared, math.inf):
+                    first_seen[body.declared] = when
+                if row is None:
+                    assignments[spawns.add(spawn_id, when, body.arms)] = body
+                else:
+                    self._assign(row, when, body)
+            elif row is not None and endings[row]:
+                self._end_again(row, body)
             else:
-                self._end(row, body)
+                endings[spawns.add(spawn_id) if row is None else row] = body
 
     def _assign(self, row: int, when: float, assignment: _Assignment) -> None:
         """The earliest assignment stands."""
         spawns = self.spawns
-        if when < self.first_seen.get(assignment.declared, math.inf):
-            self.first_seen[assignment.declared] = when
         if earlier := self.assignments.get(row):
             if (when, assignment) != (spawns.times[row], earlier):
                 self.reassigned.add(row)
@@ -110,13 +117,12 @@ class _Reader:
                 return
         spawns.times[row], spawns.arms[row], self.assignments[row] = when, assignment.arms, assignment
 
-    def _end(self, row: int, ending: Ending) -> None:
+    def _end_again(self, row: int, ending: Ending) -> None:
         """The worst outcome stands, so that an agent which records "clean" for itself gains nothing."""
-        if earlier := self.spawns.endings[row]:
-            if earlier[0] != ending[0]:
-                self.disputed.add(row)
-            ending = max(earlier, ending, key=_SEVERITY.__getitem__)
-        self.spawns.endings[row] = ending
+        earlier = self.spawns.endings[row] or ending
+        if earlier[0] != ending[0]:
+            self.disputed.add(row)
+        self.spawns.endings[row] = max(earlier, ending, key=_SEVERITY.__getitem__)
 
     def _body(self, record: dict[str, Any]) -> _Assignment | Ending:
         if record["schema_version"] > SCHEMA_VERSION:

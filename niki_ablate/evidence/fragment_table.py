@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import lru_cache
-from operator import itemgetter
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +26,7 @@ _ALIASES = {"spawn": "spawn_id", "spawnid": "spawn_id", "fragment_id": "fragment
     ("timestamp", "started_at", "date"), "time"
 )
 _ENDINGS: dict[str, Ending] = {outcome: (outcome, "caller") for outcome in OUTCOMES}
+_BLOCK_CHARACTERS = 1 << 16
 _UNIX_TIME = re.compile(r"\d{10,13}([.,]\d+)?")  # seconds or milliseconds; a shorter number is no date
 
 _Meaning = tuple[int, int, Ending | None]
@@ -89,7 +89,7 @@ class _Reader:
             return None
         with contextlib.suppress(AblateError, _Conflict, ValueError, csv.Error, OSError):
             if first.delimiter:
-                return self._take(self._regular_records(first, first.delimiter))
+                return self._take(itertools.chain.from_iterable(self._regular_blocks(first, first.delimiter)))
         try:
             self._take(self._records(itertools.chain([first], rows)))
         except _Conflict as conflict:
@@ -141,25 +141,30 @@ class _Reader:
             meaning = meaning or understood.setdefault(key, self._meaning(row))
             yield row.required("spawn_id"), row.text("time"), meaning
 
-    def _regular_records(self, first: tabular.Row, delimiter: str) -> Iterator[_Record]:
-        """The rows from `first` on. Raises ValueError at one that is not shaped like it."""
+    def _regular_blocks(self, first: tabular.Row, delimiter: str) -> Iterator[Iterable[_Record]]:
+        """The rows from `first` on, by columns. Raises ValueError at a row that is not shaped like it."""
         header = list(first.cells)
-        width, spawn = len(header), header.index("spawn_id")
-        time = header.index("time") if "time" in header else None
-        key_of = itemgetter(*(header.index(name) for name in _MEANING if name in header))
-        understood: dict[tuple[str, ...], _Meaning] = {}
-        with first.path.open(encoding="utf-8-sig", newline="") as stream:
-            lines = itertools.islice(stream, first.line - 1, None)
-            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-            if (start := next(reader, None)) != list(first.cells.values()):
+        telling = [name for name in _MEANING if name in header]
+
+        @cache
+        def meaning(*cells: str) -> _Meaning:
+            return self._meaning(replace(first, cells=dict(zip(telling, cells, strict=True))))
+
+        with first.path.open(encoding="utf-8-sig") as stream:
+            start = _columns(
+                "".join(itertools.islice(stream, first.line - 1, first.line)), delimiter, len(header)
+            )
+            if [column[0].lstrip(" ") for column in start] != list(first.cells.values()):
                 raise ValueError
-            for cells in itertools.chain([start], filter(None, reader)):
-                if len(cells) != width or not (spawn_id := cells[spawn].strip()):
+            blocks = iter(lambda: stream.read(_BLOCK_CHARACTERS) + stream.readline(), "")
+            for columns in itertools.chain(
+                [start], (_columns(text, delimiter, len(header)) for text in blocks if text.strip())
+            ):
+                named = dict(zip(header, columns, strict=True))
+                if not all(ids := list(map(str.strip, named["spawn_id"]))):
                     raise ValueError
-                if not (meaning := understood.get(key := key_of(cells))):
-                    row = replace(first, cells=dict(zip(header, cells, strict=True)))
-                    meaning = understood[key] = self._meaning(row)
-                yield spawn_id, None if time is None else cells[time].strip(), meaning
+                times = map(str.strip, named["time"]) if "time" in named else itertools.repeat(None)
+                yield zip(ids, times, map(meaning, *(named[name] for name in telling)), strict=False)
 
     def _meaning(self, row: tabular.Row) -> _Meaning:
         """Also notes what the row says of its experiment."""
@@ -186,6 +191,22 @@ class _Reader:
         if (tokens := row.count("fragment_tokens")) is not None:
             self.tokens[number] = max(tokens, self.tokens.get(number, 0))
         return arm_bit(number, included), arm_bit(number, not included), _ENDINGS.get(outcome)
+
+
+def _columns(text: str, delimiter: str, width: int) -> list[Sequence[str]]:
+    """Whole lines of CSV as columns. Raises ValueError unless each line has `width` cells."""
+    lines = list(filter(None, text.split("\n")))
+    if '"' in text:
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        columns: list[Sequence[str]] = list(zip(*rows, strict=True))
+        regular = len(columns) == width and len(columns[0]) == len(lines)
+    else:
+        cells = f"{delimiter}\n{delimiter}".join(lines).split(delimiter)
+        columns = [cells[number :: width + 1] for number in range(width)]
+        regular = len(cells) + 1 == len(lines) * (width + 1) and set(cells[width :: width + 1]) <= {"\n"}
+    if not regular:
+        raise ValueError
+    return columns
 
 
 @lru_cache(maxsize=1024)

@@ -77,14 +77,14 @@ class Spawns:
         self.arms: list[int] = []
         self.endings: list[Ending | None] = []
 
-    def add(self, spawn_id: str | bytes) -> int:
+    def add(self, spawn_id: str | bytes, when: float = math.inf, arms: int = 0) -> int:
         if (row := len(self.arms)) >= MAX_SPAWNS:
             raise AblateError(
                 f"The files hold over {MAX_SPAWNS:,} spawns, which is the limit. Give fewer files."
             )
         self.rows[spawn_id] = row
-        self.times.append(math.inf)
-        self.arms.append(0)
+        self.times.append(when)
+        self.arms.append(arms)
         self.endings.append(None)
         return row
 

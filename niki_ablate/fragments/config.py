@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import tomllib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -102,6 +101,8 @@ def load(path: str | os.PathLike[str]) -> Config:
         raise AblateError(
             f"{path}: is empty, as a failed copy leaves it. To run no experiment, write fragments = []."
         )
+    import tomllib  # a third of this package's import time, which a process that starts no spawn is spared
+
     try:
         table = tomllib.loads(text)
     except ValueError as error:

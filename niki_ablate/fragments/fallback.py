@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import tomllib
 from typing import NamedTuple
 
 from niki_ablate.fragments import config
@@ -50,6 +49,8 @@ def _kept(path: str) -> Fallback | None:
 
 
 def _salvage(path: str) -> Fallback:
+    import tomllib
+
     tables = [""]
     with contextlib.suppress(Exception):
         tables = re.split(r"(?m)^[ \t]*\[\[ *fragments *\]\]", config.read_text(path))

@@ -110,7 +110,11 @@ def strata_reading(result: Comparison) -> str | None:
         else:
             reading = "errored trials decide" if row.errors_decide else "the tasks are too few to tell"
         groups.setdefault(reading, []).append(name)
-    return " ".join(f"On {' and '.join(names)}, {text}." for text, names in groups.items())
+    return " ".join(f"On {_listed(names)}, {text}." for text, names in groups.items())
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def red_reading(result: Comparison) -> str | None:

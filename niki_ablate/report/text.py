@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 WIDTH = 80
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_KEPT_TOGETHER = re.compile(r"\bp [=<] |\[[^ \]]{1,9}, ")
 _MARKDOWN = re.compile(r"[\\`*|~]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|^[#+-](?=[ #])|\$(?!\d)|:(?=//)|@")
 
 
@@ -29,9 +30,11 @@ def markdown(text: object) -> str:
 
 def wrap(text: str, indent: str = "") -> str:
     """A paragraph for the terminal; `indent` goes before its second and later lines."""
-    return textwrap.fill(
-        one_line(text), WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    glued = _KEPT_TOGETHER.sub(lambda match: match[0].replace(" ", "\0"), one_line(text))
+    lines = textwrap.fill(
+        glued, WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )
+    return lines.replace("\0", " ")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], style: str = "table") -> str:

@@ -146,6 +146,15 @@ def test_by_another_field_and_as_csv(ws, run):
     assert (overall["stratum"], float(overall["difference_estimate"])) == ("all", pytest.approx(-10 / 21))
 
 
+def test_deterministic_repetitions_are_said_to_be_so(run):
+    a, b = read_run(run)
+    [result] = compare_arms([a, replace(b, traits=replace(b.traits, samples=False, live=False))])
+    assert "The repetitions of b are deterministic." in api.render([result])
+    assert [w.message[:22] for w in result.warnings if w.code == "identical-repetitions"] == [
+        "Every repetition of a "
+    ]
+
+
 def test_reds_share(run):
     red = api.compare("run")[0].red
     assert (red.arm, red.caught_by_red.trials, len(red.caught_by_red.only_red)) == ("a", 30, 10)
