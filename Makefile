@@ -1,26 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint verify wheel
+.PHONY: demo test lint verify setup
 
 demo: .venv/.installed
 	$(BIN)/niki-ablate run ablations/a1-reviewer-only
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 verify: .venv/.installed
 	$(BIN)/niki-ablate verify manifests README.md
 
-wheel: .venv/.installed-dev
-	rm -rf dist
-	$(BIN)/python -m build --wheel
+setup: .venv/.installed-dev
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -148,7 +148,7 @@ def _csv_rows(path: Path, stream: TextIO, required: Sequence[str], names: Mappin
     reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            if not "".join(cells).strip():
+            if not "".join(cells).strip().removeprefix("```"):  # empty, or the end of a pasted code block
                 continue
             row = Row(path, above + reader.line_num, dict(zip(header, cells, strict=False)), delimiter)
             if len(cells) > len(header) and "".join(cells[len(header) :]).strip():

@@ -37,6 +37,8 @@ def rates(result: Comparison) -> Cells:
 
 
 def _rate(row: Row, arm: ArmFigures) -> str:
+    if len(arm.repetitions) == 1 and arm.rate.mean is not None and row.differing_cases is not None:
+        return f"{numbers.percent(arm.rate.mean)} ({round(arm.rate.mean * row.n_cases):,} of {row.n_cases:,})"
     return "not measurable" if arm.rate.mean is None and row.n_cases else numbers.rate_range(arm.rate)
 
 

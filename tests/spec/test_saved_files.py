@@ -26,6 +26,7 @@ VARIANTS = {
     "flags": CLEAN.replace("true", "TRUE", 1).replace("true", "yes").replace("false", "0"),
     "title and empty rows": "Results, week 3\n\n" + CLEAN.replace("\n7,", "\n,,,,\n\n7,") + ",,,,\n",
     "trailing commas": CLEAN.replace("\n", ",\n"),
+    "pasted": f"```csv\n{CLEAN}```\n",
     "dollars": CLEAN.replace("0.25", "$0.25"),
 }
 
