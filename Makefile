@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint verify setup
+.PHONY: demo test test-all lint verify setup
 
 demo: .venv/.installed
 	$(BIN)/niki-ablate run ablations/a1-reviewer-only
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -q -n 4 --dist worksteal
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow"
+
+test-all: .venv/.installed-dev
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

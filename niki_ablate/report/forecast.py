@@ -20,11 +20,12 @@ def render_forecast(plan: Forecast) -> str:
         if plan.seconds is None
         else f"{timedelta(seconds=round(plan.seconds))} with --jobs {plan.jobs}"
     )
+    cases = counted(plan.cases + plan.controls, "case")
     controls = f" ({counted(plan.controls, 'control')})" if plan.controls else ""
     rows = [
         [
             "trials",
-            f"{plan.trials:,} = {plan.arms} arms × {counted(plan.cases + plan.controls, 'case')}{controls} × {plan.repetitions}",
+            f"{plan.trials:,} = {plan.arms} arms × {cases}{controls} × {plan.repetitions}",
         ],
         ["still to run", f"{plan.trials - plan.reusable:,}"],
         ["expected cost", f"{amount(plan.cost_usd)} ({basis})"],

@@ -55,6 +55,7 @@ def test_a_worker_killed_in_mid_run_changes_no_outcome(ws, own_cluster, tmp_path
     assert {caught for _, _, caught, _ in outcomes(ws, "far")} == {True, False}
 
 
+@pytest.mark.slow
 def test_late_workers_are_set_up_or_refused_and_a_silent_one_is_given_up(ws, own_cluster, tmp_path):
     cluster = own_cluster
     cluster.add_workers("first")
@@ -88,6 +89,7 @@ def test_late_workers_are_set_up_or_refused_and_a_silent_one_is_given_up(ws, own
     assert len(cluster.starts()) == 14
 
 
+@pytest.mark.slow
 def test_no_workers_at_the_start_and_no_scheduler_later(ws, own_cluster, tmp_path):
     cluster = own_cluster
     write_ablation(ws, cases=6)

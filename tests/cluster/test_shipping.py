@@ -103,6 +103,7 @@ def test_another_harness_is_refused_before_anything_is_spent(ws, cluster, tmp_pa
     wait_until(lambda: not cluster.leftovers())
 
 
+@pytest.mark.slow
 def test_niki_runs_on_a_shipped_project_with_the_workers_key(ws, own_cluster):
     checkout = Checkout(ws)
     niki = StandIn(checkout)
@@ -120,6 +121,7 @@ def test_niki_runs_on_a_shipped_project_with_the_workers_key(ws, own_cluster):
     assert "openai key: Set OPENAI_API_KEY" in said
 
 
+@pytest.mark.slow
 def test_the_pipeline_calls_models_with_the_workers_key(ws, own_cluster):
     pytest.importorskip("pydantic_ai", reason="needs the [llm] extra")
     with ProviderServer() as server:

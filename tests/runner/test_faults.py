@@ -42,14 +42,15 @@ def processes_in(ws):
     return [p for p in psutil.process_iter(["cwd"]) if (p.info["cwd"] or "").startswith(str(ws.path))]
 
 
-def test_fifty_kills_end_in_the_trials_of_an_undisturbed_run(ws, tmp_path):
-    """Most kills come after a random number of trials; the last ten as the evidence is being written."""
+@pytest.mark.parametrize("kills", [10, pytest.param(50, marks=pytest.mark.slow)])
+def test_random_kills_end_in_the_trials_of_an_undisturbed_run(ws, tmp_path, kills):
+    """Most kills come after a random number of trials; the last fifth as the evidence is being written."""
     dice = random.Random(50)
-    ablation(ws, SLOW, cases=100)
+    ablation(ws, SLOW, cases=2 * kills)
     killed = 0
-    for kill in range(50):
+    for kill in range(kills):
         before, made = finished(ws), len(calls(ws))
-        if kill < 40:
+        if kill < 0.8 * kills:
             goal = made + dice.randint(0, 10)
             moment = lambda: len(calls(ws)) >= goal  # noqa: B023, E731
         else:
@@ -58,15 +59,15 @@ def test_fifty_kills_end_in_the_trials_of_an_undisturbed_run(ws, tmp_path):
         with ws.start("run", "abl", "--out", "out", "--jobs", "3") as runner:
             while not moment() and runner.poll() is None:
                 time.sleep(0.001)
-            time.sleep(dice.uniform(0, 0.01 if kill >= 40 else 0.04))
+            time.sleep(dice.uniform(0, 0.01 if kill >= 0.8 * kills else 0.04))
             runner.kill()
         killed += runner.returncode == -signal.SIGKILL
         wait_until(lambda: not processes_in(ws))
         assert set(before) <= set(finished(ws))
         assert not set(before) & {call[:3] for call in calls(ws)[made:]}
         for file in ws.path.glob("out/*/eval-manifest.json"):
-            assert len(json.loads(file.read_text())["trials"]) == 300
-    assert killed == 50
+            assert len(json.loads(file.read_text())["trials"]) == 6 * kills
+    assert killed == kills
     ws.cli("run", "abl", "--out", "out")
     ws.cli("verify", "out")
     assert set(Counter(finished(ws)).values()) == {1}
