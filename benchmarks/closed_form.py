@@ -1,4 +1,4 @@
-"""The closed form beside the bootstrap, on the same simulated data. Run: python -m benchmarks.closed_form [UNITS...]
+"""The methods for many units beside the bootstrap. Run: python -m benchmarks.closed_form [UNITS...]
 
 A gap is how far a limit moves, as a share of the bootstrap interval's width. 10,000 resamples alone move a
 limit by 0.7% of the width (one standard deviation), so the largest of many gaps is about 2% by chance.
@@ -15,6 +15,7 @@ from niki_ablate.stats import intervals, significance
 from niki_ablate.stats.bootstrap import Estimate, Law, Resamples
 from niki_ablate.stats.closed_form import Expansion, FewTerms
 from niki_ablate.stats.intervals import Units
+from niki_ablate.stats.mixed import Mixed
 
 
 def datasets(n: int) -> Iterator[tuple[str, Units, bool]]:
@@ -32,6 +33,8 @@ def datasets(n: int) -> Iterator[tuple[str, Units, bool]]:
     yield "skewed score", Units(np.exp(0.4 * a), np.exp(0.4 * b)), False
     yield "clusters of 1 to 20 cases", Units(10 + a, 9.95 + b, dice.integers(1, 21, n).astype(float)), False
     yield "costs with a long tail", Units(np.exp(0.8 * a), np.exp(0.8 * b) / 2), False
+    pauses = np.where(dice.random((2, n)) < 0.004, dice.exponential(300, (2, n)), 0)
+    yield "times with rare pauses", Units(10 + a + pauses[0], 10 + b + pauses[1]), False
     yield "one value dominates", Units(np.append(10 + a[1:], 1e4), 10 + b), False
     yield "ten cases differ", Units(np.arange(n) % 2.0, np.append(np.zeros(20), np.arange(20, n) % 2)), True
 
@@ -49,8 +52,8 @@ def estimates(law: Law, units: Units, pass_fail: bool) -> list[Estimate | None]:
         return [*found, None]
 
 
-def gaps(units: Units, pass_fail: bool) -> list[float | None]:
-    closed = estimates(Expansion, units, pass_fail)
+def gaps(units: Units, pass_fail: bool, law: Law = Expansion) -> list[float | None]:
+    closed = estimates(law, units, pass_fail)
     resampled = estimates(Resamples, units, pass_fail) if any(closed) else closed
     return [
         max(abs(x.low - y.low), abs(x.upper - y.upper)) / (y.upper - y.low) if x and y else None
@@ -69,11 +72,11 @@ def main(sizes: list[int]) -> None:
     rows = []
     for n in sizes:
         for name, units, pass_fail in datasets(n):
-            shown = ["bootstrap" if gap is None else f"{gap:.1%}" for gap in gaps(units, pass_fail)]
-            rows.append(
-                [name, f"{n:,}", *shown, "" if pass_fail else "{:.4f}, {:.4f}".format(*p_values(units))]
-            )
-    header = ["data", "units", "A", "B", "difference", "retention", "cost ratio", "p: ours, drawn"]
+            p = "" if pass_fail else "{:.4f}, {:.4f}".format(*p_values(units))
+            for law in (Expansion, Mixed):
+                shown = ["declined" if gap is None else f"{gap:.1%}" for gap in gaps(units, pass_fail, law)]
+                rows.append([name, f"{n:,}", law.name, *shown, p if law is Expansion else ""])
+    header = ["data", "units", "method", "A", "B", "difference", "retention", "cost ratio", "p: ours, drawn"]
     print(table(header, rows, "markdown"))
 
 

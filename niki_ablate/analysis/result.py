@@ -47,7 +47,7 @@ class Row:
     margin: float | None = None
     """The largest difference that counts as equivalent; None if none does."""
     interval_method: str | None = None
-    """What gave the intervals of the means, difference and retention: "bootstrap" or "closed form".
+    """What gave the intervals of the means, difference and retention: "bootstrap", "closed form" or "mixed".
     None without paired cases. After an early stop the difference has a confidence sequence instead."""
     cost_ratio_method: str | None = None
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr
 
 from niki_ablate.search.problem import Candidate, Config, Problem
 from niki_ablate.stats.bootstrap import Floats
@@ -40,6 +39,8 @@ class Confirmation:
 
     def chance(self, loss: Floats, cost_ratio: Floats | float | None) -> Floats:
         """If these were the true loss and cost ratio."""
+        from scipy.special import ndtr
+
         chance = ndtr((self.problem.allowed_loss - loss) / self.error - _Z)
         ceiling = self.problem.claim.max_cost_ratio
         if ceiling is not None and cost_ratio is not None:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from niki_ablate.search.problem import Problem
 from niki_ablate.search.table import Flags, Table
 from niki_ablate.stats.bootstrap import Estimate, Floats
+from niki_ablate.stats.student import critical_t
 
 _VITAL_Z = 3.5
 _VITAL_REMAINDER = 0.2
@@ -100,7 +100,7 @@ def _regress(
 
     fitted, count = fit(np.zeros_like(compared)), len(clusters)
     others = np.array([fit(rows) for rows in clusters])
-    reach = stdtrit(count - 1, 0.975) * np.sqrt(((others - fitted) ** 2).sum(axis=0) * (count - 1) / count)
+    reach = critical_t(count - 1, 0.95) * np.sqrt(((others - fitted) ** 2).sum(axis=0) * (count - 1) / count)
     is_rate = share_of is None and {*values} <= {0, 1}
     if is_rate:  # even if no trial differed, three more clusters might
         reach = np.maximum(reach, min(3 / count, 1))

@@ -6,18 +6,22 @@ and coverage at 8 cases falls to about two thirds. The defaults here are method 
 pseudo-units from the data.
 """
 
+import builtins
 import math
+import runpy
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from statistics import NormalDist
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from niki_ablate.stats.closed_form import MANY_UNITS, Expansion
+from niki_ablate.stats.student import critical_t
 
 Floats = NDArray[np.float64]
 Pairs = NDArray[np.complex128]
@@ -25,7 +29,6 @@ Ends = tuple[float, float]
 
 RESAMPLES = 10_000
 _DRAWS_PER_BATCH = 200_000
-_UNITS_PER_KIND = 10
 _global_generator = threading.Lock()
 
 
@@ -68,24 +71,6 @@ class Resamples:
 
     def of_ratio(self, inverse: bool, tails: Ends) -> list[float]:
         return _percentiles(_ratios(self._b, self._a) if inverse else _ratios(self._a, self._b), tails)
-
-
-class Tallies(Resamples):
-    """The same law by other draws: where thousands of units take few values, how often each value is drawn."""
-
-    def _draw(self, pairs: Pairs, weights: Floats | None) -> Pairs:
-        sizes = np.ones(len(pairs)) if weights is None else weights
-        kinds, counts = np.unique(
-            np.column_stack([pairs.real, pairs.imag, sizes]), axis=0, return_counts=True
-        )
-        if len(kinds) > len(pairs) / _UNITS_PER_KIND:
-            return _resample(pairs, weights)
-        generator, means = np.random.RandomState(0), []
-        for _ in range(RESAMPLES // 100):
-            cases = generator.multinomial(len(pairs), counts / len(pairs), 100) * kinds[:, 2]
-            a, b = ((cases * kinds[:, arm]).sum(axis=1) / cases.sum(axis=1) for arm in (0, 1))
-            means.append(a + 1j * b)
-        return np.concatenate(means)
 
 
 Law = type[Resamples] | type[Expansion]
@@ -159,9 +144,7 @@ def _weights(sizes: Floats | None) -> Floats | None:
 
 
 def _t_tail(n: int, level: float) -> float:
-    from scipy.special import stdtrit
-
-    return NormalDist().cdf(-math.sqrt(n / (n - 1)) * stdtrit(n - 1, (1 + level) / 2))
+    return NormalDist().cdf(-math.sqrt(n / (n - 1)) * critical_t(n - 1, level))
 
 
 def weighted_mean(values: Floats, sizes: Floats | None) -> float:
@@ -228,13 +211,11 @@ def _positions(n: int) -> NDArray[np.uint16]:
 
 
 def _bootstrap(values: NDArray[Any], statistic: Callable[[Any], Any], below: Floats | None) -> NDArray[Any]:
-    from bootstrapped.bootstrap import bootstrap
-
     with _global_generator:  # bootstrapped takes no seed: it draws from numpy's global generator
         state = np.random.get_state()
         np.random.seed(0)
         try:
-            found: NDArray[Any] = bootstrap(
+            found: NDArray[Any] = _bootstrapped()(
                 values,
                 statistic,
                 denominator_values=below,
@@ -245,3 +226,17 @@ def _bootstrap(values: NDArray[Any], statistic: Callable[[Any], Any], below: Flo
         finally:
             np.random.set_state(state)
     return found
+
+
+@cache
+def _bootstrapped() -> Any:
+    """Its `bootstrap`, without scipy. The pinned version loads that only to ask whether an array is sparse,
+    which ours never are, and loading it is a tenth of a short run's CPU.
+    """
+
+    def load(name: str, *rest: Any) -> object:
+        no_scipy = SimpleNamespace(sparse=SimpleNamespace(csr_matrix=()))
+        return no_scipy if name == "scipy.sparse" else __import__(name, *rest)
+
+    given = {"__builtins__": vars(builtins) | {"__import__": load}}
+    return runpy.run_module("bootstrapped.bootstrap", given)["bootstrap"]

@@ -1,5 +1,6 @@
 """Method 2's intervals: the bootstrap or its closed form, with pseudo-units whose size comes from the data."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,10 +16,11 @@ from niki_ablate.stats.bootstrap import (
     Law,
     RateIntervals,
     Resamples,
-    Tallies,
     weighted_mean,
 )
 from niki_ablate.stats.closed_form import MANY_UNITS, Expansion, FewTerms
+from niki_ablate.stats.mixed import Mixed
+from niki_ablate.stats.student import critical_t
 
 T = TypeVar("T")
 
@@ -62,12 +64,10 @@ def pseudo_size(units: Units, bounds: Ends | None, pass_fail: bool) -> float:
 
 def _by_best_law(units: Units, work: Callable[[Law], T]) -> T:
     """Resampling takes time in proportion to the units, and from a thousand on it adds little but its own noise."""
-    if len(units) < MANY_UNITS:
-        return work(Resamples)
-    try:
-        return work(Expansion)
-    except FewTerms:
-        return work(Tallies)
+    for law in (Expansion, Mixed) if len(units) >= MANY_UNITS else ():
+        with contextlib.suppress(FewTerms):
+            return work(law)
+    return work(Resamples)
 
 
 def mean_intervals(
@@ -151,13 +151,11 @@ def cost_ratio_by(law: Law, units: Units, level: float) -> Estimate | None:
 
 def ratio_of_totals(a: Sequence[float], b: Sequence[float], level: float = 0.95) -> Estimate | None:
     """From each run's total cost, by a t interval on the log scale. One run shows no limit on either side."""
-    from scipy.special import stdtrit
-
     if not (a and b):
         return None
     ratio, freedom = round(float(np.mean(b) / np.mean(a)), 12), min(len(a), len(b)) - 1
     if not freedom:
         return Estimate(ratio, 0.0, None, level)
     error = math.sqrt(sum(float(np.var(np.log(each), ddof=1)) / len(each) for each in (a, b)))
-    factor = math.exp(min(stdtrit(freedom, (1 + level) / 2) * error, 100))
+    factor = math.exp(min(critical_t(freedom, level) * error, 100))
     return Estimate(ratio, round(ratio / factor, 12), round(ratio * factor, 12), level)

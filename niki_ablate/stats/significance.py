@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from itertools import accumulate
 
 import numpy as np
 
@@ -84,7 +85,8 @@ def _signed_sums(steps: Floats) -> Floats:
 
 def _fair_coin(n: int) -> list[float]:
     if n <= 1000:
-        return [math.comb(n, k) / 2**n for k in range(n + 1)]
+        ways, all_ways = accumulate(range(n), lambda last, k: last * (n - k) // (k + 1), initial=1), 2**n
+        return [each / all_ways for each in ways]
     whole = math.lgamma(n + 1) - n * math.log(2)
     return [math.exp(whole - math.lgamma(k + 1) - math.lgamma(n - k + 1)) for k in range(n + 1)]
 

@@ -2,11 +2,15 @@
 
 import numpy as np
 import pytest
+from scipy.special import stdtrit
+from scipy.stats import binom
 
 from benchmarks.closed_form import datasets, estimates, gaps, p_values
 from niki_ablate.stats import significance
-from niki_ablate.stats.bootstrap import Resamples, Tallies
+from niki_ablate.stats.bootstrap import Resamples
 from niki_ablate.stats.intervals import Units, cost_ratio_and_method, mean_intervals
+from niki_ablate.stats.mixed import Mixed
+from niki_ablate.stats.student import critical_t
 from niki_ablate.system import schemas
 
 DATA = {name: (units, pass_fail) for name, units, pass_fail in datasets(1_000)}
@@ -23,18 +27,39 @@ def test_the_p_value_agrees_with_the_draws():
     assert drawn - 0.001 < ours < drawn + 0.003  # the continuity correction errs toward caution
 
 
-@pytest.mark.parametrize("name", ["one value dominates", "ten cases differ"])
-def test_data_that_a_few_units_carry_are_resampled(name):
+@pytest.mark.parametrize(
+    ("name", "method"), [("one value dominates", "bootstrap"), ("ten cases differ", "mixed")]
+)
+def test_data_that_a_few_units_carry_are_resampled(name, method):
     units, pass_fail = DATA[name]
-    assert mean_intervals(units, pass_fail=pass_fail).method == "bootstrap"
-    assert cost_ratio_and_method(units, 0.95)[1] == "bootstrap"
+    assert mean_intervals(units, pass_fail=pass_fail).method == method
+    assert cost_ratio_and_method(units, 0.95)[1] == method
 
 
-@pytest.mark.parametrize("sizes", [None, 1 + np.arange(1_000) % 3.0])
-def test_drawing_how_often_each_value_occurs_agrees_with_drawing_units(sizes):
+def test_ten_differing_cases_get_the_limits_of_their_exact_law():
+    """Losses and gains are binomial counts, with one pseudo-unit each."""
+    found = mean_intervals(DATA["ten cases differ"][0], pass_fail=True).difference
+    chances = sum(
+        binom.pmf(gains, 1_002, 1 / 1_002) * binom.pmf(np.arange(-5, 40) + gains, 1_002 - gains, 11 / 1_001)
+        for gains in range(8)
+    )
+    for limit, tail in ((found.high, 0.025), (found.low, 0.975)):
+        lost = round(-1_002 * limit) + 5
+        assert chances[:lost].sum() - 0.005 < tail < chances[: lost + 1].sum() + 0.005
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.975, 0.9999])
+def test_the_critical_t_is_scipy_s(level):
+    for freedom in (*range(1, 70), 999, 1_000, 99_999):
+        assert critical_t(freedom, level) == pytest.approx(stdtrit(freedom, (1 + level) / 2), rel=1e-10)
+
+
+@pytest.mark.parametrize("sizes", [None, 1 + np.arange(2_500) % 3.0])
+def test_resampling_only_the_outliers_agrees_with_resampling_all(sizes):
     dice = np.random.default_rng(0)
-    units = Units(dice.binomial(3, 0.8, 1_000) / 3, dice.binomial(3, 0.6, 1_000) / 3, sizes)
-    for one, other in zip(estimates(Tallies, units, True), estimates(Resamples, units, True), strict=True):
+    slow = np.where(np.arange(2_500) < 15, 40 * dice.random(2_500), 0)
+    units = Units(dice.binomial(3, 0.8, 2_500) / 3 + slow, dice.binomial(3, 0.6, 2_500) / 3, sizes)
+    for one, other in zip(estimates(Mixed, units, False), estimates(Resamples, units, False), strict=True):
         assert (one.low, one.high) == pytest.approx(
             (other.low, other.high), abs=0.04 * (other.high - other.low)
         )
@@ -42,7 +67,7 @@ def test_drawing_how_often_each_value_occurs_agrees_with_drawing_units(sizes):
 
 def test_arms_that_never_differ_keep_an_interval_of_some_width():
     found = mean_intervals(Units(np.ones(1_000), np.ones(1_000)), pass_fail=True)
-    assert found.method == "bootstrap"
+    assert found.method == "mixed"
     assert found.difference.low < 0 < found.difference.high
 
 
