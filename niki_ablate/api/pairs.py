@@ -4,8 +4,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import tomlkit
-
 from niki_ablate.core import plugins
 from niki_ablate.core.errors import AblateError
 from niki_ablate.spec.ablation import FILE_NAME
@@ -43,6 +41,8 @@ def ablation_for(configs: Sequence[Path], harness: str | None, dataset: Path | N
         raise AblateError(f"--harness: {harness!r} is not installed. {suggestion(harness, harnesses)}")
     if not dataset.is_file():
         raise AblateError(f"--dataset: there is no file {dataset}.")
+    import tomlkit
+
     arms = dict(zip(names, map(from_there, configs), strict=True))
     files.write_atomic(
         path, tomlkit.dumps({"harness": harness, "dataset": from_there(dataset), "arms": arms})

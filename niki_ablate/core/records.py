@@ -143,7 +143,7 @@ class Status(StrEnum):
     ERRORED = "errored"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)  # a frozen one takes several times as long to make
 class Outcome(ReleasedOutcomeFields):
     """How a trial ended, and what was measured. None always means unknown."""
 

@@ -195,11 +195,12 @@ def from_document(document: Any, path: Path) -> Manifest:
         manifest = _manifest(
             document | (format1.header_fields(document) if document["schema_version"] == 1 else {})
         )
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        is_intact = _is_intact(document)
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else error
         raise AblateError(f"{path}: a case or trial is damaged: {problem}. Restore the file.") from error
     notices = manifest.notices
-    if not _is_intact(document):
+    if not is_intact:
         message = f"The manifest of {manifest.arm} was edited after its run. `niki-ablate verify` says where."
         notices += (Notice("edited", message),)
     return replace(manifest, grades=read_grades(path.parent), notices=notices)

@@ -30,7 +30,7 @@ class CaseInfo:
         return self.difficulty if name == "difficulty" else self.labels.get(name, UNLABELLED)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # as with `Outcome`, there are too many to freeze
 class TrialRow:
     """A trial's last attempt, with `spend_usd` covering all of its attempts."""
 

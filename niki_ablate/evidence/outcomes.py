@@ -1,6 +1,7 @@
 """An outcome as JSON, the same in the event log and in a manifest's trial rows."""
 
 import dataclasses
+from operator import attrgetter
 from typing import Any
 
 from niki_ablate.core import limits
@@ -14,16 +15,19 @@ _STATE_ONLY = ("raw", "output", "scored_by", "inputs")
 _OPTIONAL = tuple(f.name for f in dataclasses.fields(Outcome) if f.name not in (*_ALWAYS, *_STATE_ONLY))
 _AMOUNTS = ("cost_usd", "spend_usd", "input_tokens", "output_tokens", "cpu_seconds", "duration_seconds")
 _STORED = frozenset((*_ALWAYS, *_OPTIONAL))
+_NUMBER, _SCALAR = (int, float), (int, float, str)
+_optional_values = attrgetter(*_OPTIONAL)
 
 
 def outcome_to_json(outcome: Outcome) -> dict[str, Any]:
     """Status, metrics and cost always appear; other fields only where they say something."""
     metrics = dict(sorted(outcome.metrics.items()))
     data: dict[str, Any] = {"status": str(outcome.status), "metrics": metrics, "cost_usd": outcome.cost_usd}
-    for name in _OPTIONAL:
-        value = getattr(outcome, name)
-        if value or isinstance(value, int | float | str):
+    for name, value in zip(_OPTIONAL, _optional_values(outcome), strict=False):
+        if value:
             data[name] = list(value) if isinstance(value, tuple) else value
+        elif value is not None and isinstance(value, _SCALAR):
+            data[name] = value
     if outcome.findings:
         data["findings"] = [
             {key: value for key, value in dataclasses.asdict(finding).items() if value is not None}
@@ -37,8 +41,9 @@ def outcome_from_json(data: Table) -> Outcome:
     fields = data if "status" in data else format1.outcome_fields(data)
     known = {name: value for name, value in fields.items() if name in _STORED}
     known["status"] = Status(known["status"])
-    for name in known.keys() & {"models", "unread"}:
-        known[name] = tuple(known[name])
+    for name in ("models", "unread"):
+        if name in known:
+            known[name] = tuple(known[name])
     if "findings" in known:
         known["findings"] = tuple(Finding(**finding) for finding in known["findings"])
     outcome = Outcome(**known)
@@ -48,7 +53,7 @@ def outcome_from_json(data: Table) -> Outcome:
 
 def is_metric(value: object) -> bool:
     """Whether statistics can take the value: a boolean, or a number that is neither NaN nor huge."""
-    return isinstance(value, int | float) and abs(value) < limits.LARGEST_VALUE
+    return isinstance(value, _NUMBER) and abs(value) < limits.LARGEST_VALUE
 
 
 def as_amount(value: Any) -> float | None:
@@ -85,5 +90,5 @@ def check_outcome(outcome: Outcome) -> None:
             raise ValueError(f"{name} is {excerpts.head(repr(value), 200)}, not a finite number")
     for name in _AMOUNTS:
         amount = getattr(outcome, name)
-        if amount is not None and not (type(amount) in (int, float) and 0 <= amount < 1e18):
+        if amount is not None and not (type(amount) in _NUMBER and 0 <= amount < 1e18):
             raise ValueError(f"{name} is {amount!r}, not a number of 0 or more")

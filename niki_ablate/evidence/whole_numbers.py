@@ -2,13 +2,12 @@
 
 import itertools
 import json
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 _MOST_TRIES = 20_000
 _MOST_CHARACTERS = 10_000_000
-_MINUS_ZERO = re.compile(r"-0\.0(?!\d)")
+_NO_NUMBERS = frozenset((str, bool, type(None)))
 
 Place = tuple[str, int]
 """A whole number and the key that it stands under."""
@@ -16,12 +15,18 @@ Place = tuple[str, int]
 
 def as_floats(data: Any) -> Any:
     """JSON data in which equal numbers are written alike."""
-    text = json.dumps(data)
-    return json.loads(text, parse_int=float, parse_float=_plain_float if _MINUS_ZERO.search(text) else None)
-
-
-def _plain_float(text: str) -> float:
-    return float(text) + 0.0  # -0.0 becomes 0.0
+    if isinstance(data, dict):
+        return {
+            key if isinstance(key, str) else json.dumps(key): item
+            if type(item) in _NO_NUMBERS
+            else as_floats(item)
+            for key, item in data.items()
+        }
+    if isinstance(data, list | tuple):
+        return list(map(as_floats, data))
+    if type(data) is int:
+        return float(str(data))  # past the largest float it is infinite, as in any reader
+    return data + 0.0 if isinstance(data, float) else data  # -0.0 becomes 0.0
 
 
 def as_written(

@@ -102,21 +102,16 @@ class ActiveRun:
         self.journal.append("trial_started", _event(attempt))
 
     def finish(self, trial: Trial, outcome: Outcome) -> None:
-        begun = self.history[trial.id].pop()
-        keeps_output = outcome.output is not None and not begun.scores
-        attempt = replace(
-            begun,
-            finished_at=now(),
-            status=outcome.status,
-            paid_usd=outcome.paid_usd,
-            outcome=replace(outcome, raw={}, output=None, inputs=()),
-            inputs=(*outcome.inputs, *self._edits.changed(trial.case)),
-            output=self._outputs.put(outcome.output or b"", self.plan.redactor) if keeps_output else None,
-            scored_by=begun.scored_by or outcome.scored_by,
-        )
+        attempt = self.history[trial.id].pop()
+        attempt.finished_at, attempt.status, attempt.paid_usd = now(), outcome.status, outcome.paid_usd
+        attempt.outcome = replace(outcome, raw={}, output=None, inputs=())
+        attempt.inputs = (*outcome.inputs, *self._edits.changed(trial.case))
+        if outcome.output is not None and not attempt.scores:
+            attempt.output = self._outputs.put(outcome.output, self.plan.redactor)
+        attempt.scored_by = attempt.scored_by or outcome.scored_by
         check = self.stored.check
         disproved = check.learn(attempt.inputs, attempt.ended_in_time)
-        attempt = replace(attempt, inputs=(*attempt.inputs, *check.outside_edits()))
+        attempt.inputs += tuple(check.outside_edits())
         changed = check.changed(attempt.inputs, trial.case, is_new=True)
         self._record(trial, replace(attempt, stale=True) if changed else attempt)
         if changed or disproved:

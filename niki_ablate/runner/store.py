@@ -48,7 +48,7 @@ _FROM_FORMAT_1 = """
 _ABOUT = ("key", "arm", "case_id", "repetition", "scores", "inputs", "output", "scored_by")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)  # as with `Outcome`, there are too many to freeze
 class Attempt:
     """At a trial, or at scoring its output. If it has no end, it was cut off and nobody knows what it cost."""
 

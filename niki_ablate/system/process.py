@@ -52,8 +52,10 @@ class _Cleanup:
     def __init__(self) -> None:
         self.mark = os.urandom(8).hex()
         self.root = Path(tempfile.mkdtemp(prefix="niki-ablate-")).resolve()
+        # The shell waits, so that a run that ends well never pays for starting a second Python.
+        waiting = ("/bin/sh", "-c", 'read -r _; exec "$@"', "sh")
         self.reaper = detached(
-            [sys.executable, "-P", reaper.__file__, self.mark, self.root],
+            [*waiting, sys.executable, "-P", reaper.__file__, self.mark, self.root],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

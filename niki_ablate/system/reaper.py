@@ -1,7 +1,7 @@
 """Finds and kills process trees. Run as a script, it cleans up after a runner that was itself killed.
 
 Every child carries a mark in its environment, which finds it even after it has left its process
-group and lost its parent. The script waits until the runner's end of its standard input closes.
+group and lost its parent. The script starts when the runner's end of a pipe closes.
 It is started by path and imports nothing from the package.
 """
 
@@ -34,6 +34,5 @@ def kill_marked(prefix: str, older: Collection[int] = ()) -> None:
 
 
 if __name__ == "__main__":
-    sys.stdin.read()
     kill_marked(sys.argv[1])
     shutil.rmtree(sys.argv[2], ignore_errors=True)

@@ -1,7 +1,6 @@
 """The `python` harness: the user's function, bound to what each call reads."""
 
 import platform
-from dataclasses import replace
 from pathlib import Path
 
 from niki_ablate.core.errors import TrialError
@@ -63,7 +62,8 @@ class PythonHarness(OpenHarness):
             )
         except TrialError as error:
             raise error.having_read(answer.inputs) from None
-        return replace(outcome, inputs=answer.inputs)
+        outcome.inputs = answer.inputs
+        return outcome
 
     async def close(self) -> None:
         self._function.close()
