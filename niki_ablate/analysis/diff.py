@@ -249,6 +249,8 @@ def _of_trials(arm: Manifest, scale_of: Mapping[str, Scale]) -> Iterator[_Entry]
     yield ("cost_usd",), ("usd", _spread(overall.cost_usd))
     yield ("cpu_seconds",), ("number", _spread(overall.cost))
     yield ("spend_usd",), ("usd", Spread(arm.spend_usd))
+    if arm.unpriced_attempts and arm.spend_usd is not None:
+        yield ("unpriced_attempts",), ("number", Spread(arm.unpriced_attempts))
     yield ("errors",), ("number", Spread(overall.errors))
     yield ("timeouts",), ("number", Spread(overall.timeouts))
     yield ("baseline_catch_rate",), ("share", Spread(overall.baseline_catch_rate))

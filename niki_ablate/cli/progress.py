@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from niki_ablate.cli.shared import say
-from niki_ablate.report.numbers import amount
+from niki_ablate.report.numbers import spend
 from niki_ablate.runner.listener import Listener, Progress
 
 if TYPE_CHECKING:
@@ -40,7 +40,8 @@ class TerminalListener(Listener):
         ):
             return
         self._shown = moment
-        parts = [f"{progress.done:,}/{progress.total:,} trials", f"spent {amount(progress.spend_usd)}"]
+        spent = spend(progress.spend_usd, progress.spend_is_partial)
+        parts = [f"{progress.done:,}/{progress.total:,} trials", f"spent {spent}"]
         if progress.errors:
             parts.append(f"{progress.errors:,} errored")
         if 0 < progress.done < progress.total:

@@ -61,6 +61,7 @@ class TrialError(Exception):
     ) -> None:
         super().__init__(message)
         self.spend_usd = spend_usd
+        self.spend_is_partial: bool | None = None
         self.retry_after = retry_after
         self.fatal = fatal
         self.failure = failure

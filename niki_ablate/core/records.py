@@ -158,6 +158,8 @@ class Outcome(ReleasedOutcomeFields):
     """What the arm's own work cost."""
     spend_usd: float | None = None
     """All that was paid, where that is more than `cost_usd`."""
+    spend_is_partial: bool | None = None
+    """True if more may have been billed, as for a request that was never answered."""
     input_tokens: int | None = None
     output_tokens: int | None = None
     cpu_seconds: float | None = None
@@ -198,6 +200,10 @@ class Outcome(ReleasedOutcomeFields):
     @property
     def paid_usd(self) -> float | None:
         return self.cost_usd if self.spend_usd is None else self.spend_usd
+
+    @property
+    def may_have_paid_more(self) -> bool:
+        return self.paid_usd is None or bool(self.spend_is_partial)
 
     @property
     def tokens(self) -> int | None:

@@ -19,6 +19,7 @@ _LABELS = {
     "cost_usd": "cost per repetition",
     "cpu_seconds": "CPU s per repetition",
     "spend_usd": "spent in all",
+    "unpriced_attempts": "attempts that may have cost more",
     "false_approval_reduction_pct": "false approval reduction",
 }
 _CSV_HEADER = ("section", "key", "a", "b", "a_min", "a_max", "b_min", "b_max", "unit", "stratum", "slice")
@@ -111,8 +112,8 @@ def _is_primary(figure: Figure, diff: Diff) -> bool:
 
 
 def _is_shown(figure: Figure, diff: Diff) -> bool:
-    """The primary metric always is. Of the others, those that differ and that no other row restates."""
-    if _is_primary(figure, diff):
+    """The primary metric and a gap in the spend always are. Of the others, those that differ and are not restated."""
+    if _is_primary(figure, diff) or figure.key == ("unpriced_attempts",):
         return True
     is_restated = figure.key in (("mean", BY_RED), ("mean", "cost_usd"))
     return figure.a.value != figure.b.value and not is_restated

@@ -52,7 +52,7 @@ def status(runs: Sequence[RunStatus]) -> str:
             run.ablation,
             run.state,
             f"{run.done:,}/{run.planned:,}",
-            numbers.amount(run.spend_usd),
+            numbers.spend(run.spend_usd, run.spend_is_partial),
             run.commit and run.commit[:7] + "+" * bool(run.dirty),
             _means(run),
             run.verdict,

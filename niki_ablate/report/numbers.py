@@ -100,6 +100,10 @@ def amount(value: float | None, unit: str | None = "usd") -> str:
     return {"usd": f"${number}", "tokens": f"{number} tokens"}.get(unit, f"{number} CPU s")
 
 
+def spend(usd: float | None, is_partial: bool) -> str:
+    return f"≥ {amount(usd)}" if is_partial and usd is not None else amount(usd)
+
+
 def cost_range(cost: Cost | None, unit: str | None) -> str:
     if cost is None or unit is None:
         return UNKNOWN

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from niki_ablate.core.records import Notice
 from niki_ablate.report import numbers, sentences, tables
-from niki_ablate.report.numbers import NO_VALUE, Notation, amount, counted
+from niki_ablate.report.numbers import NO_VALUE, Notation, counted, spend
 from niki_ablate.report.text import WIDTH, markdown, one_line, table, wrap
 from niki_ablate.search.result import ORIGINAL_READ, Pick, Search, is_dearer, setting
 from niki_ablate.stats.bootstrap import Estimate
@@ -135,7 +135,11 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def effort(result: Search) -> str:
-    spent = f" for {amount(result.spend_usd)}" if result.spend_usd else ""
+    sides = result.confirmation.provenance.values() if result.confirmation else ()
+    is_partial = any(s.unpriced_attempts for s in sides) or any(
+        w.code == "spend-incomplete" for w in result.warnings
+    )
+    spent = f" for {spend(result.spend_usd, is_partial)}" if result.spend_usd else ""
     return (
         f"{counted(result.configs, 'config')} tried on {counted(result.searched_cases, 'case')}, with "
         f"{result.held_out_cases:,} held out · {counted(result.trials, 'trial')}{spent} · seed {result.seed}"

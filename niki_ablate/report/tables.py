@@ -124,9 +124,7 @@ def arms(result: Comparison) -> Cells:
     ]
     sides = [result.provenance[side] for side in "ab"]
     if any(side.spend_usd for side in sides):
-        spent = [
-            ("≥ " if s.unpriced_attempts and s.spend_usd else "") + numbers.amount(s.spend_usd) for s in sides
-        ]
+        spent = [numbers.spend(side.spend_usd, side.unpriced_attempts > 0) for side in sides]
         rows.append(["spent in all", *spent])
     return Cells(["", a.name, b.name], rows)
 

@@ -109,6 +109,7 @@ class ActiveRun:
             finished_at=now(),
             status=outcome.status,
             paid_usd=outcome.paid_usd,
+            spend_is_partial=bool(outcome.spend_is_partial),
             outcome=replace(outcome, raw={}, output=None, inputs=()),
             inputs=(*outcome.inputs, *self._edits.changed(trial.case)),
             output=self._outputs.put(outcome.output or b"", self.plan.redactor) if keeps_output else None,
@@ -231,6 +232,7 @@ class ActiveRun:
         at = now()
         results = results_hash(self.history.values(), at)
         record = replace(record, at=at, done=done, spend_usd=sum(paid) if paid else None, results=results)
+        record = replace(record, spend_is_partial=any(a.may_have_paid_more for a in self.attempts()))
         self.journal.append("run", {"record": asdict(record)})
         self.journal.flush()
 

@@ -37,6 +37,7 @@ async def attempt(
         outcome = errored(
             str(error),
             spend_usd=as_amount(error.spend_usd),
+            spend_is_partial=error.spend_is_partial,
             failure=error.failure,
             raw=error.raw,
             inputs=error.inputs,

@@ -28,6 +28,7 @@ class RunStatus:
     """Arm → its mean of the primary metric."""
     partial: bool = False
     """The means cover only a slice or a pilot."""
+    spend_is_partial: bool = False
 
 
 @contextlib.contextmanager
@@ -56,7 +57,7 @@ def list_runs(workdir: Workdir, warn: Callable[[str], None]) -> list[RunStatus]:
                     if latest[journal, record.agent] is record and is_in_use(journal)
                     else "interrupted"
                 )
-            done, spend = store.progress(journal, record)
+            done, spend, is_partial = store.progress(journal, record)
             name = "-".join(filter(None, (record.ablation, record.agent))) + " (search)" * bool(record.search)
             folder = record.folder if record.verdict else None
             listed.append(
@@ -73,6 +74,7 @@ def list_runs(workdir: Workdir, warn: Callable[[str], None]) -> list[RunStatus]:
                     record.metric,
                     record.means,
                     partial=any((record.slice or {}).values()),
+                    spend_is_partial=is_partial,
                 )
             )
         return listed

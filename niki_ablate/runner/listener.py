@@ -11,6 +11,7 @@ class Progress:
     done: int = 0
     errors: int = 0
     spend_usd: float | None = None
+    spend_is_partial: bool = False
 
 
 class Listener:

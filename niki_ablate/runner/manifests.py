@@ -62,6 +62,8 @@ def _row(run: ActiveRun, trial: Trial) -> TrialRow:
         outcome = replace(
             outcome, spend_usd=None if ended[-1].scores and spend == outcome.cost_usd else spend
         )
+        if spend is not None and any(a.may_have_paid_more for a in run.history[trial.id]):
+            outcome = replace(outcome, spend_is_partial=True)
     return TrialRow(trial.case.id, trial.repetition, outcome, trial.id, sum(not a.scores for a in ended))
 
 
@@ -138,7 +140,7 @@ def _manifest(
             fsum(a.paid_usd or 0.0 for trial, each in attempts.items() if trial not in listed for a in each),
             10,
         ),
-        unpriced_attempts=sum(a.paid_usd is None for each in attempts.values() for a in each),
+        unpriced_attempts=sum(a.may_have_paid_more for each in attempts.values() for a in each),
         notices=tuple(notices),
         **niki_fields.manifest_fields(
             {"harness_commit": record.commit, "harness_dirty": record.dirty, **profile.niki_fields}

@@ -196,6 +196,7 @@ class Scheduler:
             files.write_atomic(folder / name, text, durable=False)
         if outcome.paid_usd is not None and (outcome.paid_usd or not unscored):
             self.progress.spend_usd = (self.progress.spend_usd or 0) + outcome.paid_usd
+        self.progress.spend_is_partial |= outcome.may_have_paid_more
         return result
 
     async def _until(self, condition: Callable[[], bool]) -> None:

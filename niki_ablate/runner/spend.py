@@ -1,9 +1,9 @@
 """A spend cap that counts retries, failed and lost attempts, earlier commands and trials in flight.
 
 Nobody knows a trial's cost before it ends, so each one in flight holds back the cost of its arm's
-dearest attempt so far, and an attempt of unknown cost is charged the same. While that estimate
-is young, no more trials fly than have been priced. Where there is no estimate, attempts of unknown
-cost cannot be counted at all, so the run stops before they pile up.
+dearest attempt so far, and an attempt of unknown or partly known cost is charged the same on top.
+While that estimate is young, no more trials fly than have been priced. Where there is no estimate,
+attempts of unknown cost cannot be counted at all, so the run stops before they pile up.
 """
 
 from collections import Counter
@@ -99,6 +99,7 @@ class SpendCap:
     def _charge(self, arm: str, outcome: Outcome | None) -> None:
         if outcome is not None and (paid := outcome.paid_usd) is not None:
             self.paid += paid
+            self._unknown[arm] += arm != SCORING and outcome.may_have_paid_more
             if arm == SCORING and (paid or not outcome.errored):
                 self._scoring = max(paid, self._scoring or 0)
             elif paid or not outcome.errored:  # a free failure says nothing about a trial's cost

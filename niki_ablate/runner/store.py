@@ -65,6 +65,7 @@ class Attempt:
     finished_at: str | None = None
     status: str | None = None
     paid_usd: float | None = None
+    spend_is_partial: bool = False
     outcome: Outcome | None = None
     inputs: tuple[InputSet, ...] = ()
     output: str | None = None
@@ -82,6 +83,11 @@ class Attempt:
     @property
     def ended_in_time(self) -> bool:
         return self.status == Status.DONE
+
+    @property
+    def may_have_paid_more(self) -> bool:
+        """An attempt that only scores repeats what the scored one said of its own spend."""
+        return self.paid_usd is None or (self.spend_is_partial and not self.scores)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -107,6 +113,7 @@ class RunRecord:
     spend_usd: float | None
     status: str
     """One of "started", "incomplete" and "complete"."""
+    spend_is_partial: bool = False
     verdict: str | None = None
     plan_key: str | None = None
     """Equal for plans that differ in nothing that a trial depends on. Format 1 lacks it, and the next four."""
@@ -227,10 +234,10 @@ class Store:
     def attempts(self, journal: Path, keys: Container[str]) -> Iterator[Attempt]:
         """All of a log's, oldest first. Only those with one of the keys, or else ids, come with their outcome."""
         query = """SELECT trial, number, run, started_at, finished_at, paid_usd, outcome, about,
-                          json_extract(outcome, '$.status')
+                          json_extract(outcome, '$.status'), json_extract(outcome, '$.spend_is_partial')
                    FROM attempts WHERE journal = ? ORDER BY started_at"""
         input_set = functools.cache(self._input_set)
-        for trial, number, run, began, ended, paid, outcome, text, status in self._db.execute(
+        for trial, number, run, began, ended, paid, outcome, text, status, is_partial in self._db.execute(
             query, [journal.name]
         ):
             about = json.loads(text or "{}")
@@ -246,6 +253,7 @@ class Store:
                 finished_at=ended,
                 status=status,
                 paid_usd=paid,
+                spend_is_partial=bool(is_partial),
                 outcome=outcome_from_json(json.loads(outcome)) if is_wanted else None,
                 inputs=tuple(map(input_set, about.get("inputs", ()))),
                 output=about.get("output"),
@@ -258,12 +266,14 @@ class Store:
             return ((f"{inputs.WATCHED}:the record of the trial's inputs", inputs.CHANGED),)
         return tuple(map(tuple, json.loads(row[0])))
 
-    def progress(self, journal: Path, record: RunRecord) -> tuple[int, float | None]:
-        """The run's finished trials and spend: those in its record, and those since."""
-        query = """SELECT total(valid), sum(paid_usd) FROM attempts
-                   WHERE journal = ? AND run = ? AND started_at > ?"""
-        done, paid = self._db.execute(query, [journal.name, record.run, record.at]).fetchone()
-        return record.done + int(done), record.spend_usd if paid is None else paid + (record.spend_usd or 0)
+    def progress(self, journal: Path, record: RunRecord) -> tuple[int, float | None, bool]:
+        """The run's finished trials, its spend, and whether that may be short: in its record, and since."""
+        query = """SELECT total(valid), sum(paid_usd),
+                          max(paid_usd IS NULL OR json_extract(outcome, '$.spend_is_partial'))
+                   FROM attempts WHERE journal = ? AND run = ? AND started_at > ?"""
+        done, paid, is_partial = self._db.execute(query, [journal.name, record.run, record.at]).fetchone()
+        spend = record.spend_usd if paid is None else paid + (record.spend_usd or 0)
+        return record.done + int(done), spend, record.spend_is_partial or bool(is_partial)
 
 
 def _in_format_2(outcome: str) -> str:

@@ -89,6 +89,10 @@ class Exploration:
         """Stands for the very attempts that the choice rests on."""
         return digest(sorted(a.started_at for run in self.rounds for a in run.attempts() if a.outcome))[:16]
 
+    @property
+    def spend_is_partial(self) -> bool:
+        return any(attempt.may_have_paid_more for run in self.rounds for attempt in run.attempts())
+
     def log(self, **changes: object) -> None:
         paid = [trial.spend_usd for trial in self.trials.values() if trial.spend_usd is not None]
         self.record = replace(
@@ -97,6 +101,7 @@ class Exploration:
             planned=sum(len(run.plan.trials) for run in self.rounds),
             done=sum(run.is_done(trial) for run in self.rounds for trial in run.plan.trials),
             spend_usd=sum(paid) if paid else None,
+            spend_is_partial=self.spend_is_partial,
             search=asdict(self.memory),
             **changes,  # type: ignore[arg-type]
         )

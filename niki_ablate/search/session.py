@@ -86,6 +86,7 @@ class SearchSession:
                 before.done + own.done,
                 before.errors + own.errors,
                 sum(paid) if paid else None,
+                before.spend_is_partial or own.spend_is_partial,
             )
             self.listener.progress(self._before)
 

@@ -112,6 +112,11 @@ def log_of(
     def logged(config: Config) -> LoggedArm:
         return LoggedArm(space.arm(config).name, list(config.dropped), config.point)
 
+    if found.spend_is_partial and all(trial.spend_usd is not None for trial in found.trials.values()):
+        notices = [
+            *notices,
+            Notice("spend-incomplete", "Some attempts may have cost more than the spend counts."),
+        ]
     return SearchLog(
         ablation=ablation.name,
         agent=ablation.agent,

@@ -49,7 +49,7 @@ def test_exit_1_without_a_report_is_an_error_that_keeps_its_spend(niki):
     niki.script(fail=["baseline", "coder"], error="HTTP 500 Internal Server Error")
     with pytest.raises(TrialError, match=r"wrote no report.*HTTP 500") as error:
         niki.trial()
-    assert (error.value.fatal, error.value.spend_usd) == (False, 0.06)
+    assert (error.value.fatal, error.value.spend_usd, error.value.spend_is_partial) == (False, 0.06, True)
     assert "HTTP 500" in error.value.raw["stderr.txt"]
 
 
@@ -121,7 +121,8 @@ def test_running_out_of_time_is_a_miss_only_on_the_arms_side(niki, monkeypatch):
     monkeypatch.setattr(process, "run", cut_short)
     niki.script(fail=["niki", "tester"], error="")
     outcome = niki.trial()
-    assert (outcome.caught, outcome.timed_out, outcome.cost_usd) == (False, True, 0.02)
+    assert (outcome.caught, outcome.timed_out, outcome.cost_usd, outcome.tokens) == (False, True, None, None)
+    assert (outcome.spend_usd, outcome.spend_is_partial) == (0.02, True)
     niki.script(fail=["baseline", "tester"], error="")
     with pytest.raises(TrialError, match="baseline side"):
         niki.trial()
@@ -132,6 +133,7 @@ def test_the_arm_may_not_use_the_baselines_time(niki):
     niki.script(delay=601)
     outcome = niki.trial()
     assert (outcome.caught, outcome.timed_out, outcome.spend_usd) == (False, True, 0.12)
+    assert not outcome.spend_is_partial
 
 
 def test_a_trial_sees_one_case_the_last_commit_and_nothing_else(niki, monkeypatch):

@@ -77,6 +77,9 @@ def read_outcome(
     failure.raw = raw
     calls = [call for side in sides for call in side.calls]
     failure.spend_usd = 0.0 if failure.fatal and not calls else _dollars(calls)
+    failure.spend_is_partial = (
+        REPORT not in raw and not failure.fatal
+    ) or None  # a failed stage is not recorded
     raise failure
 
 
@@ -94,7 +97,10 @@ def _outcome(
             raise TrialError(
                 "The arm finished in time, but niki's baseline side did not, so niki wrote no report."
             )
-        return replace(_metered(sides, raw), status=Status.TIMED_OUT)
+        cut_off = replace(_metered(sides, raw), status=Status.TIMED_OUT, spend_is_partial=True)
+        return (
+            cut_off if sides[1:] else replace(cut_off, cost_usd=None, input_tokens=None, output_tokens=None)
+        )
     if process.returncode not in (0, 1) or REPORT not in raw:
         raise _crash(process)
     case = _reported_case(raw, trial, release)

@@ -169,7 +169,7 @@ class LlmHarness(PipelineHarness):
             task = self.scorer().exercise(trial.case).task
             outcome = await self.judge(trial, ModelPlayers(reading.chain, caller, runner, task))
         except TrialError as error:
-            error.spend_usd = None if caller.unanswered else caller.spend_usd
+            error.spend_usd = None if caller.unmetered else caller.spend_usd
             error.raw = meter.transcript(calls)
             raise
         cost, paid = meter.total(call.cost_usd for call in calls), caller.spend_usd
@@ -179,9 +179,10 @@ class LlmHarness(PipelineHarness):
             details={**outcome.details, "roles": meter.by_role(calls)},
             raw=meter.transcript(calls),
         )
-        if caller.unanswered and outcome.timed_out:
+        if caller.interrupted and outcome.timed_out:
             return outcome
-        if caller.unanswered or outcome.details.get("later_round") == Status.ERRORED:
+        outcome = replace(outcome, spend_is_partial=caller.unmetered or None)
+        if caller.interrupted or outcome.details.get("later_round") == Status.ERRORED:
             # The trial is unfinished, so its cost is unknown. Without any spend it would stop a capped run.
             return replace(outcome, spend_usd=paid)
         return replace(

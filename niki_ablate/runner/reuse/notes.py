@@ -48,4 +48,5 @@ def _cost(replaced: Sequence[Replaced]) -> str:
     if not sum(known):
         return ""
     amount = f"${sum(known):,.2f}" if sum(known) >= 0.01 else f"${sum(known):.2g}"
-    return f", which cost {'' if len(known) == len(replaced) else 'at least '}{amount},"
+    is_partial = any(each.attempt.may_have_paid_more for each in replaced)
+    return f", which cost {'at least ' if is_partial else ''}{amount},"

@@ -31,7 +31,7 @@ _LONGEST_WAIT_SECONDS = 120
 
 @dataclass(slots=True)
 class Caller:
-    """One trial's requests. `unanswered` is set if one may have been billed for a reply that never came."""
+    """One trial's requests."""
 
     connections: Connections
     endpoints: Mapping[str, Endpoint]
@@ -39,7 +39,10 @@ class Caller:
     replies: str
     prices: Table
     calls: list[ModelCall] = field(default_factory=list)
-    unanswered: bool = False
+    unmetered: bool = False
+    """A request that is not among the `calls` may have been billed, and brought no usage."""
+    interrupted: bool = False
+    """Time ran out during a request."""
     wasted_usd: float = 0.0
     """Billed for replies that the provider broke off, and that were asked for again."""
 
@@ -99,13 +102,15 @@ class Caller:
                     )
                 if stage.provider != "openrouter" or response.finish_reason != "error":
                     return response
-                self.wasted_usd += self._metered(stage, response, "").spend_usd or 0.0
-                raise exceptions.ModelHTTPError(502, stage.model, "The model's host failed during the reply.")
+                billed = self._metered(stage, response, "").spend_usd
+                self.wasted_usd += billed or 0.0
+                self.unmetered |= billed is None
+                raise exceptions.ModelHTTPError(500, stage.model, "The model's host failed during the reply.")
             except Exception as error:  # three SDKs, each with errors of its own for a broken reply
                 if limit.expired():
-                    self.unanswered = True
+                    self.unmetered = self.interrupted = True
                     raise OutOfTime from None
-                self.unanswered = failures.may_be_billed(error)
+                self.unmetered |= failures.may_be_billed(error)
                 failure = failures.of_request(stage, endpoint, error)
                 if isinstance(failure, GaveUp):
                     raise failure from None
@@ -125,7 +130,7 @@ class Caller:
         reply = "\n".join(call.args_as_json_str() for call in response.tool_calls) or response.text or ""
         usage, model = response.usage, response.model_name or stage.model
         said = stage.role, model, prompt, reply
-        if not usage.input_tokens:  # no prompt is empty: the server did not count
+        if not usage.input_tokens or (reply and not usage.output_tokens):  # the server did not count
             billed = None if usage.cost is None else float(usage.cost)
             return ModelCall(*said, cost_usd=billed, spend_usd=billed)
         return ModelCall(

@@ -14,6 +14,8 @@ from niki_ablate.system.redact import MASK
 REFUSED, OVERFLOW = "refused", "context_overflow"
 _POLICY_CODES = ("content_filter", "content_policy_violation", "cyber_policy", "invalid_prompt")
 _UNSENT = ("ConnectError", "ConnectTimeout", "ClientConnectorError")
+_LOST_ON_THE_WAY = (408, 502, 504, 520, 524)
+"""A gateway gave up on the model, which may have gone on to answer."""
 
 
 def of_reply(
@@ -70,7 +72,9 @@ def is_busy(error: Exception) -> bool:
 
 def may_be_billed(error: BaseException) -> bool:
     """Unless the provider turned the request down, or it never left. Each SDK wraps its HTTP library's error."""
-    if isinstance(error, exceptions.ModelHTTPError | exceptions.UserError) or type(error).__name__ in _UNSENT:
+    if isinstance(error, exceptions.ModelHTTPError):
+        return error.status_code in _LOST_ON_THE_WAY
+    if isinstance(error, exceptions.UserError) or type(error).__name__ in _UNSENT:
         return False
     return error.__cause__ is None or may_be_billed(error.__cause__)
 
