@@ -1,12 +1,12 @@
 """The built-in pipeline with an arm's language models in its roles."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 
 from niki_ablate.core import hashing
 from niki_ablate.core.errors import AblateError, MissingExtra, TrialError
-from niki_ablate.core.records import Arm, Case, CostEstimate, Outcome, Status, Table, Trial
+from niki_ablate.core.records import Arm, Case, CostEstimate, Notice, Outcome, Status, Table, Trial
 from niki_ablate.harnesses import retirements
 from niki_ablate.harnesses.niki_config import Stage
 from niki_ablate.harnesses.protocol import Check, Harness, Profile
@@ -140,6 +140,17 @@ class LlmHarness(PipelineHarness):
                 "except in trials that niki-ablate 0.1 ran, whose cost is the hour's too."
             )
         yield from filter(None, map(retirements.warning, reading.chain.models))
+
+    def warnings(self, cases: Sequence[Case]) -> list[Notice]:
+        from niki_ablate.harnesses.review.models import prices
+
+        stages = [stage for arm in self.ablation.arms for stage in self.read(arm).chain.stages]
+        billed = {s.model for s in stages if s.provider == _BILLS and not prices.is_listed(s, self._prices)}
+        message = (
+            f"No list price is known for {', '.join(sorted(billed))}, so the cost may be OpenRouter's bill, which "
+            "varies with its cache and its choice of host. To compare arms at one price, give one under [llm.prices]."
+        )
+        return [Notice("billed-cost", message)] if billed else []
 
     async def estimate(self, arm: Arm, case: Case) -> CostEstimate | None:
         from niki_ablate.harnesses.review.models import rehearsal

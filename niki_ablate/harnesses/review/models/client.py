@@ -20,7 +20,7 @@ from niki_ablate.harnesses.review.models.connections import Connections
 from niki_ablate.harnesses.review.models.endpoints import Endpoint
 from niki_ablate.harnesses.review.models.meter import ModelCall, total
 from niki_ablate.harnesses.review.models.parsing import R, answer_in
-from niki_ablate.harnesses.review.models.prices import dollars
+from niki_ablate.harnesses.review.models.prices import dollars, is_listed
 from niki_ablate.harnesses.review.tool_runner import Clock, OutOfTime
 from niki_ablate.harnesses.review.work import GaveUp
 
@@ -132,7 +132,9 @@ class Caller:
         said = stage.role, model, prompt, reply
         if not usage.input_tokens or (reply and not usage.output_tokens):  # the server did not count
             billed = None if usage.cost is None else float(usage.cost)
-            return ModelCall(*said, cost_usd=billed, spend_usd=billed)
+            return ModelCall(
+                *said, cost_usd=None if is_listed(stage, self.prices) else billed, spend_usd=billed
+            )
         return ModelCall(
             *said, usage.input_tokens, usage.output_tokens, *dollars(stage, model, usage, self.prices)
         )

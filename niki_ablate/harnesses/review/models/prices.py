@@ -18,20 +18,20 @@ def dollars(stage: Stage, answered_by: str, usage: Any, own: Table) -> tuple[flo
 
     A listed cost takes no discount for cached input. Repetitions fill the provider's cache, and most
     for an arm whose prompts hold no model's words, which would look cheaper than it is on new work.
+    A bill also depends on the host that answered, so it is the cost only of a model that no list has.
     """
     billed = None if getattr(usage, "cost", None) is None else float(usage.cost)
     if price := own.get(stage.model):
         cost = float(usage.input_tokens * price["input"] + usage.output_tokens * price["output"]) / 1e6
         return cost, cost if billed is None else billed
-    if billed is not None:
-        return billed, billed
     model = answered_by if _by_hour(stage.provider, answered_by) else stage.model
     if not (hourly := _by_hour(stage.provider, model)):
-        return None, None
+        return billed, billed
     now = datetime.now(UTC)
     dearest = now.replace(hour=hourly.index(max(hourly)), minute=0)
     uncached = genai_prices.Usage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-    return _listed(uncached, stage.provider, model, dearest), _listed(usage, stage.provider, model, now)
+    spend = _listed(usage, stage.provider, model, now) if billed is None else billed
+    return _listed(uncached, stage.provider, model, dearest), spend
 
 
 def of_tokens(stage: Stage, model: str, input_tokens: int, output_tokens: int, own: Table) -> float | None:
