@@ -3,12 +3,12 @@
 import copy
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from niki_ablate.core.errors import AblateError
-from niki_ablate.core.records import Arm, Table
+from niki_ablate.core.records import Arm, Notice, Table
 from niki_ablate.system import schemas
 
 MULTI_AGENT = "multiagent"
@@ -122,6 +122,16 @@ def topology_notes(arm: Arm) -> tuple[str, ...]:
         'Topology "auto" was run as "multiagent": niki would choose anew for each task, '
         "and that would be a second difference between the arms.",
     )
+
+
+def default_model_warnings(chains: Iterable[Chain]) -> list[Notice]:
+    """Unlike `doctor`'s check of every model, this needs no extra."""
+    defaults = {agent["model"] for agent in _DEFAULTS["agents"].values()}
+    used = sorted(defaults.intersection(model for each in chains for model in each.models))
+    message = (
+        f"niki's default models are retired or about to be, and the arms use {', '.join(used)}. Name others."
+    )
+    return [Notice("default-model", message)] if used else []
 
 
 def chain(config: Table) -> Chain:

@@ -1,4 +1,4 @@
-"""Models that their makers have retired or will retire, as far as the installed pydantic-ai knows."""
+"""Models that their makers have retired or will retire, as far as we and the installed pydantic-ai know."""
 
 import re
 from dataclasses import dataclass
@@ -26,22 +26,26 @@ class Retirement:
         return self.day is not None and self.day <= datetime.now(UTC).date()
 
 
-_DEEPSEEK = {
+_UNKNOWN_TO_PYDANTIC_AI = {
+    **dict.fromkeys(
+        (
+            *("gpt-4o", "gpt-4o-2024-08-06", "gpt-4o-2024-11-20", "gpt-4o-mini", "gpt-4o-mini-2024-07-18"),
+            *("gpt-4.1", "gpt-4.1-2025-04-14", "gpt-4.1-mini", "gpt-4.1-mini-2025-04-14"),
+        ),
+        Retirement(date(2027, 1, 14), "gpt-6-luna"),
+    ),
     **dict.fromkeys(("deepseek-chat", "deepseek-reasoner"), Retirement(date(2026, 7, 24), "deepseek-flash")),
     "deepseek-v4-flash": Retirement(date(2026, 9, 10), "deepseek-flash", "deepseek-flash"),
 }
-"""pydantic-ai lists none of these."""
 
 
 @cache
 def retirement(model: str) -> Retirement | None:
     """Raises ImportError if telling takes the [llm] extra, and that is missing."""
+    if model in _UNKNOWN_TO_PYDANTIC_AI:
+        return _UNKNOWN_TO_PYDANTIC_AI[model]
     found = _profile(_DATED_NAMES.get(model, model)).get("deprecation")
-    return (
-        Retirement(found.retirement_date, found.replacement, found.rerouted_to)
-        if found
-        else _DEEPSEEK.get(model)
-    )
+    return Retirement(found.retirement_date, found.replacement, found.rerouted_to) if found else None
 
 
 def warning(model: str) -> str | None:

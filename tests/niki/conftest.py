@@ -17,11 +17,17 @@ CASES = {"plain-easy": "easy", "subtle-easy": "easy", "plain-medium": "medium", 
 
 
 class Checkout:
-    """A git project with a dataset in niki's format, beside copies of the shipped ablations."""
+    """A git project with a dataset in niki's format, beside copies of the shipped ablations.
+
+    The copies name a model of OpenAI's, whose protocol the scripted server speaks.
+    """
 
     def __init__(self, ws):
         self.ws, self.path = ws, ws.path / "their app"
         shutil.copytree(REPO / "ablations", ws.path / "ablations")
+        for arm in ws.path.glob("ablations/a[1-4]-*/*.toml"):
+            text = arm.read_text(encoding="utf-8").replace('"anthropic"', '"openai"')
+            arm.write_text(text.replace("claude-sonnet-4-6", "gpt-4o"), encoding="utf-8")
         cases = (
             f'[[cases]]\nid = "{name}"\ndescription = "Add a search page. CASE-{name}"\n'
             f'replay_dir = "fixtures/{name}"\ndifficulty = "{difficulty}"\n[cases.seeded_defect]\n'

@@ -231,3 +231,15 @@ def test_an_arm_that_niki_cannot_run_is_refused(niki, monkeypatch, old, new, mes
     niki.checkout.edit(f"{A1}/reviewer-only.toml", old, new)
     with pytest.raises(AblateError, match=message):
         niki.profiles(A1)
+
+
+def test_a_role_left_to_nikis_default_model_is_warned_of(niki):
+    def warnings():
+        ablation, harness = niki.load(A3)
+        return [notice.message for notice in harness.warnings(ablation.dataset.cases)]
+
+    assert warnings() == []
+    for arm in ("red-on", "red-off"):
+        niki.checkout.edit(f"{A3}/{arm}.toml", '[agents.red]\nprovider = "openai"\nmodel = "gpt-4o"\n', "")
+    [said] = warnings()
+    assert "retired" in said and "use claude-opus-4." in said

@@ -46,7 +46,7 @@ def test_offline_says_what_it_measured(ws, a1):
 
 def test_a_shipped_ablation_runs_live_and_no_reply_is_reused(ws, live, server):
     server.always["review"] = {"findings": [finding(PLANTED_LINE, claim=f"Wrong, says {KEY}.")]}
-    result = ws.json(*live, env={"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": KEY})
+    result = ws.json(*live, env={"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": KEY})
     assert [server.steps.count(step) for step in ("plan", "write", "test", "attack", "review")] == [
         6,
         12,
@@ -61,17 +61,19 @@ def test_a_shipped_ablation_runs_live_and_no_reply_is_reused(ws, live, server):
 def test_a_rejected_key_from_an_arm_stops_the_run_and_is_shown_nowhere(ws, live, server):
     for name in ("full", "reviewer-only"):
         with (ws.path / "a1" / f"{name}.toml").open("a") as file:
-            file.write(f'[providers.openai]\napi_key = "{KEY}"\n')
+            file.write(f'[providers.anthropic]\napi_key = "{KEY}"\n')
     server.always = dict.fromkeys(("plan", "write"), Reply(f"Incorrect key: {KEY}", status=401))
-    done = ws.cli(*live, "--jobs", 1, code=3, env={"OPENAI_BASE_URL": server.url})
+    done = ws.cli(*live, "--jobs", 1, code=3, env={"ANTHROPIC_BASE_URL": server.url})
     assert {request.headers["authorization"] for request in server.requests} == {f"Bearer {KEY}"}
     assert len(server.requests) <= 2  # at most the first case, in each arm
-    assert "OPENAI_API_KEY" in done.stderr
+    assert "ANTHROPIC_API_KEY" in done.stderr
     assert KEY not in done.stdout + done.stderr + ws.written_text("out", ".niki-ablate")
 
 
 def test_without_a_sandbox_nothing_is_sent(ws, a1, server):
-    done = ws.cli(*a1, "--harness", "llm", code=2, env={"OPENAI_BASE_URL": server.url, "PATH": str(ws.tmp)})
+    done = ws.cli(
+        *a1, "--harness", "llm", code=2, env={"ANTHROPIC_BASE_URL": server.url, "PATH": str(ws.tmp)}
+    )
     assert "sandbox = false" in done.stderr
     assert not server.requests
 
@@ -83,7 +85,7 @@ def test_a_new_answer_key_calls_no_model_and_masking_changes_no_score(ws, live, 
     def run(out, task):
         write_dataset(ws.path / "mine", {"tested": task})
         once = ("--demo", "--repetitions", "1", "--out", out)
-        ws.cli(*live, *once, env={"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": KEY})
+        ws.cli(*live, *once, env={"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": KEY})
         (row,) = ws.manifest(out, "reviewer-only")["trials"]
         return row["caught"], row["cost_usd"], len(server.requests)
 

@@ -181,7 +181,7 @@ def test_trials_get_the_derived_config_and_a_move_bills_nothing(ws, harness, suf
 def test_a_subset_that_the_harness_refuses_is_skipped_and_named(ws):
     shutil.copy(REPO / "ablations/a1-reviewer-only/reviewer-only.toml", ws.path / "base.toml")
     text = (ws.path / "base.toml").read_text()
-    tester = '    { role = "tester", provider = "openai", model = "gpt-4o" },\n    { role = "reviewer"'
+    tester = '    { role = "tester", provider = "anthropic", model = "claude-sonnet-4-6" },\n    { role = "reviewer"'
     (ws.path / "base.toml").write_text(text.replace('    { role = "reviewer"', tester))
     dataset = json.dumps(str(REPO / "datasets/seeded-python/dataset.toml"))
     design = f'harness = "offline"\ndataset = {dataset}\nbase = "../base.toml"\nparts = ["pipeline.stages"]\n'

@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +11,8 @@ import tomlkit
 
 from niki_ablate.core import hashing
 from niki_ablate.core.errors import AblateError, TrialError
-from niki_ablate.core.records import Arm, Case, Outcome, Trial
+from niki_ablate.core.records import Arm, Case, Notice, Outcome, Trial
+from niki_ablate.harnesses import niki_config
 from niki_ablate.harnesses.niki import providers, results, traits, translate
 from niki_ablate.harnesses.niki.project import Project, find_project
 from niki_ablate.harnesses.niki.release import Release, find_release
@@ -89,6 +90,9 @@ class NikiHarness(Harness):
                 "harness_dirty": project.dirty,
             },
         )
+
+    def warnings(self, cases: Sequence[Case]) -> list[Notice]:
+        return niki_config.default_model_warnings(setup.chain for setup in self._setups.values())
 
     def case_key(self, case: Case) -> object:
         """niki scores inside the paid run, so the defect's category and keyword are no mere labels."""
