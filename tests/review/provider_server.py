@@ -25,7 +25,7 @@ class Reply:
     headers: dict = field(default_factory=dict)
     body: str | None = None
     cut_off: bool = False
-    usage: bool = True
+    usage: bool | dict = True
     delay: float = 0
     dropped: bool = False
     refused: bool = False
@@ -63,7 +63,8 @@ class ProviderServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script, self.always, self.requests = {}, {}, []
         self.rules, self.answers_as = lambda path, body: iter(()), None
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        self.sleep = time.sleep
+        threading.Thread(target=self.serve_forever, args=(0.002,), daemon=True).start()
 
     @property
     def steps(self):
@@ -86,7 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(Request(step, self.path, headers, body, time.monotonic()))
         refusal = next(self.server.rules(self.path, body), None)
         reply = Reply(refusal, status=400) if refusal else self.server.next_reply(step)
-        time.sleep(reply.delay)
+        self.server.sleep(reply.delay)
         if reply.status != 200:
             kind = (
                 {"type": "invalid_request_error", "status": "INVALID_ARGUMENT"} if reply.status == 400 else {}
@@ -141,7 +142,7 @@ def _openai(body, reply):
         "model": body["model"],
         "choices": [choice | {"message": {"role": "assistant", **message}}],
         "provider": "A host",
-        "usage": usage | {"cost": reply.cost} if reply.usage else None,
+        "usage": usage | {"cost": reply.cost} if reply.usage is True else reply.usage or None,
     }
 
 

@@ -1,6 +1,7 @@
 """Today's models, at servers that refuse what their providers refuse."""
 
 import json
+import re
 import urllib.error
 import urllib.request
 from datetime import UTC, datetime
@@ -9,9 +10,14 @@ import pytest
 
 from niki_ablate import api
 from niki_ablate.core.errors import TrialError
+from niki_ablate.harnesses import niki_config, retirements
+from niki_ablate.harnesses.niki import providers
+from niki_ablate.harnesses.review.models import endpoints
+from niki_ablate.spec.ablation import load_ablation
 from tests.review.provider_rules import RULES
 from tests.review.provider_server import Reply
 from tests.review.support import (
+    PASSING,
     PLANTED_LINE,
     REVIEWER_ONLY,
     WITH_RED,
@@ -21,7 +27,9 @@ from tests.review.support import (
     open_harness,
     play_live,
     write_ablation,
+    write_dataset,
 )
+from tests.support import REPO
 
 CATCH = {"findings": [finding(PLANTED_LINE)]}
 CURRENT = {
@@ -35,7 +43,7 @@ CURRENT = {
     "nvidia": ["nvidia/nemotron-3-super-120b-a12b"],
     "ollama": ["qwen3", "gpt-oss:120b-cloud"],
 }
-pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated")
+pytestmark = [pytest.mark.filterwarnings("ignore:Model .* is deprecated"), pytest.mark.usefixtures("quick")]
 
 
 def review(tmp_path, provider, model=None, rounds=1, **options):
@@ -43,9 +51,9 @@ def review(tmp_path, provider, model=None, rounds=1, **options):
     return play_live(tmp_path, clamp_task(), config, **options)
 
 
-def run_once(ws, server, config):
+def run_once(ws, cli, config):
     folder = study(ws, config, arms={"a": "a.toml"})
-    ws.cli("run", folder, "--demo", "--out", "out", env={"OPENAI_BASE_URL": server.url})
+    cli("run", folder, "--demo", "--out", "out")
     return ws.manifest("out", "a")
 
 
@@ -75,8 +83,6 @@ def test_the_servers_refuse_a_plain_request_with_a_forced_tool(server, provider)
 
 
 def test_openai_itself_gets_the_responses_api_and_is_told_to_keep_nothing(tmp_path, server, monkeypatch):
-    from niki_ablate.harnesses.review.models import endpoints
-
     server.rules = RULES["openai"]
     review(tmp_path, "openai", "gpt-4o")
     assert server.requests[-1].path == "/v1/chat/completions"
@@ -98,11 +104,11 @@ def test_reasoning_effort_arrives(tmp_path, server, provider):
 
 @pytest.mark.parametrize(
     ("reply", "ending", "cost"),
-    [(Reply(delay=30), "timed_out", None), (Reply(refused=True), "refused", pytest.approx(0.0105))],
+    [(Reply(delay=100), "timed_out", None), (Reply(refused=True), "refused", pytest.approx(0.0105))],
 )
 def test_a_catch_stands_whatever_the_arm_does_in_a_later_round(tmp_path, server, reply, ending, cost):
     server.script = {"review": [CATCH], "revise": [reply]}
-    outcome = review(tmp_path, "openai", "gpt-4o", rounds=2, timeout=4)
+    outcome = review(tmp_path, "openai", "gpt-4o", rounds=2, timeout=60)
     assert (outcome.caught, outcome.timed_out, outcome.failure) == (True, False, None)
     assert (outcome.details["later_round"], outcome.cost_usd) == (ending, cost)
 
@@ -116,12 +122,12 @@ def test_a_catch_stands_whatever_the_arm_does_in_a_later_round(tmp_path, server,
         ({"revise": [Reply({"files": []}, dropped=True)]}, "failed", 2),
     ],
 )
-def test_an_error_in_a_later_round_does_not_draw_the_first_again(ws, server, later, said, paid_calls):
+def test_an_error_in_a_later_round_does_not_draw_the_first_again(ws, cli, server, later, said, paid_calls):
     server.script = {"review": [CATCH]} | later  # a second attempt would find nothing
-    [row] = run_once(ws, server, arm(*REVIEWER_ONLY, rounds=2))["trials"]
+    [row] = run_once(ws, cli, arm(*REVIEWER_ONLY, rounds=2))["trials"]
     assert (row["caught"], row["attempts"], row["details"]["later_round"]) == (True, 1, "errored")
     assert (row["cost_usd"], row["spend_usd"]) == (None, pytest.approx(0.0035 * paid_calls))
-    assert said in row["error"]
+    assert said in row["error"] and row.get("spend_is_partial", False) is (said == "failed")
 
 
 def test_an_empty_account_in_a_later_round_still_stops_the_run(tmp_path, server):
@@ -131,11 +137,66 @@ def test_an_empty_account_in_a_later_round_still_stops_the_run(tmp_path, server)
     assert (caught.value.fatal, caught.value.spend_usd) == (True, pytest.approx(0.007))
 
 
-def test_a_reply_that_is_lost_on_its_way_counts_as_an_attempt_of_unknown_cost(ws, server):
+def test_a_reply_that_is_lost_on_its_way_counts_as_an_attempt_of_unknown_cost(ws, cli, server):
     server.script["review"] = [Reply(CATCH, dropped=True)]
-    manifest = run_once(ws, server, arm(*REVIEWER_ONLY))
+    manifest = run_once(ws, cli, arm(*REVIEWER_ONLY))
     assert (len(server.requests), manifest["trials"][0]["attempts"]) == (4, 2)
     assert (manifest["unpriced_attempts"], manifest["spend_usd"]) == (1, pytest.approx(0.007))
+    assert manifest["trials"][0]["spend_is_partial"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "reply", "cost", "spend"),
+    [
+        ("openai", Reply(delay=1000), None, 0.007),
+        ("openai", Reply(dropped=True), None, 0.007),
+        ("openai", Reply(status=504), 0.014, 0.014),
+        ("openrouter", Reply(body=error(502, "The host hung up.")), 0.014, 0.014),
+        ("openrouter", Reply("", stop="error", usage=False), 0.014, 0.014),
+    ],
+)
+def test_a_request_without_usage_makes_the_spend_a_lower_bound(ws, cli, server, provider, reply, cost, spend):
+    model = "gpt-4o" if provider == "openai" else "openai/gpt-4o"
+    a, b = (arm(*roles, provider=provider, model=model, rounds=2) for roles in (REVIEWER_ONLY, ["coder"]))
+    server.script = {"review": [CATCH], "revise": [reply]}
+    said = cli("run", study(ws, a, b), "--demo", "--jobs", 1, "--details", "--out", "out")
+    manifest = ws.manifest("out", "a")
+    [row] = manifest["trials"]
+    assert (row["caught"], row["cost_usd"], row["spend_is_partial"]) == (True, cost, True)
+    assert (manifest["spend_usd"], manifest["unpriced_attempts"]) == (spend, 1)
+    assert re.search(r"spent in all ≥ \$[\d.]+ \$0.0035", said) and "spent ≥ $" in said
+    assert "≥ $" in cli("status") and cli("verify", "out") == "ok out"
+    assert "attempts that may have cost more 1" in cli("diff", "out/a", "out/b")
+
+
+@pytest.mark.parametrize(("reply", "trials"), [(Reply(status=400), 3), (Reply(dropped=True), 2)])
+def test_the_cap_holds_back_a_trial_for_an_unanswered_request(ws, cli, server, reply, trials):
+    server.script = {"review": [CATCH], "revise": [reply]}
+    folder = study(ws, arm(*REVIEWER_ONLY, rounds=2), arms={"a": "a.toml"}, repetitions=4)
+    cli("run", folder, "--max-spend", 0.022, "--jobs", 1, "--out", "out", code=3)
+    assert server.steps.count("write") == trials  # each is known to cost $0.007
+
+
+def test_scoring_again_counts_an_unanswered_request_once(ws, cli, server):
+    server.script = {"review": [CATCH], "revise": [Reply(dropped=True)]}
+    run_once(ws, cli, arm(*REVIEWER_ONLY, rounds=2))
+    task = clamp_task()
+    task["answer"]["fix"][0]["replace"] = "(high)"
+    write_dataset(ws.path / "abl", {"c": task})
+    cli("run", "abl", "--demo", "--out", "again")
+    manifest = ws.manifest("again", "a")
+    assert (len(server.requests), manifest["spend_usd"], manifest["unpriced_attempts"]) == (3, 0.007, 1)
+
+
+def test_a_search_says_that_its_spend_is_a_lower_bound(ws, cli, server):
+    server.script = {"review": [Reply(status=504)]}
+    server.always["review"] = CATCH
+    tasks = {f"c{n}": clamp_task(tests=f"{PASSING}# {n}") for n in range(4)}
+    write_ablation(ws.path / "abl", tasks, arm("planner", *REVIEWER_ONLY))
+    design = 'harness = "llm"\ndataset = "dataset.toml"\nbase = "a.toml"\nparts = ["pipeline.stages"]\n'
+    ws.write("abl/ablation.toml", design + "[claim]\nmin_retention = 0.5\n[llm]\nsandbox = false\n")
+    said = cli("search", "abl", "--demo", "--jobs", 1)
+    assert "trials for ≥ $" in said and "≥ $" in cli("status")
 
 
 def test_a_second_tool_call_is_not_dropped(tmp_path, server):
@@ -212,6 +273,30 @@ def test_openrouter_is_waited_for_inside_http_200_and_a_bare_403_stops_the_run(t
     assert caught.value.fatal
 
 
+def test_openrouters_bill_is_the_spend_and_the_list_price_the_cost(ws, cli, server):
+    server.always = {"write": Reply({"files": []}, cost=0.25, cached=900), "review": Reply(CATCH, cost=0)}
+    manifest = run_once(ws, cli, arm(*REVIEWER_ONLY, provider="openrouter", model="openai/gpt-4o"))
+    assert (manifest["total_cost_usd"], manifest["spend_usd"]) == (pytest.approx(0.007), 0.25)
+    assert "OpenRouter's bill" not in ws.written_text("out")
+
+
+def test_a_bill_without_tokens_does_not_stand_in_for_a_list_price(tmp_path, server):
+    uncounted = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0, "cost": 0.5}
+    server.always = {"write": Reply({"files": []}, cost=0.25), "review": Reply(CATCH, usage=uncounted)}
+    outcome = review(tmp_path, "openrouter", "openai/gpt-4o")
+    assert (outcome.cost_usd, outcome.spend_usd) == (None, 0.75)
+
+
+def test_a_comparison_of_bills_warns(ws, cli, server):
+    server.always = {"write": Reply({"files": []}, cost=0.25), "review": Reply(CATCH, cost=0.125)}
+    folder = study(
+        ws, *(arm(*roles, provider="openrouter", model="a/b") for roles in (REVIEWER_ONLY, ["coder"]))
+    )
+    for command in (["doctor", folder], ["run", folder, "--demo", "--out", "out"], ["compare", "out"]):
+        assert "No list price is known for a/b" in cli(*command)
+    assert ws.manifest("out", "a")["total_cost_usd"] == 0.375
+
+
 def test_ones_own_price_is_the_cost_and_the_bill_is_the_spend(tmp_path, server):
     server.always = {"write": Reply({"files": []}, cost=0.25), "review": Reply(CATCH, cost=0)}
     outcome = review(tmp_path, "openrouter", "a/b", prices={"a/b": {"input": 1, "output": 10}})
@@ -251,12 +336,38 @@ def study(ws, a, b=None, **keys):
         ("google", "gemini-2.5-pro", "gemini-3.8-flash answers in its place"),
         ("deepseek", "deepseek-chat", "Name deepseek-flash"),
         ("openai", "o3-mini", "was retired"),
+        ("openai", "gpt-4o", "on 2027-01-14"),
+        ("openai", "gpt-4o-mini", "on 2027-01-14"),
         ("ollama", "qwen3", None),
     ],
 )
 def test_doctor_warns_of_a_retired_or_rerouted_model(ws, server, provider, model, said):
     [found] = api.doctor(study(ws, arm(*REVIEWER_ONLY, provider=provider, model=model)))
     assert found.ok and [said in notice.message for notice in found.warnings] == [True] * bool(said)
+
+
+def test_the_shipped_ablations_name_a_current_model_that_niki_can_price():
+    for folder in (REPO / "ablations").glob("a[1-4]-*"):
+        for each in load_ablation(folder).arms:
+            for stage in niki_config.chain(niki_config.effective_config(each)).stages:
+                assert providers.is_priced(stage) and not retirements.warning(stage.model)
+
+
+def test_the_addresses_in_trial_ids_are_those_of_0_1_0(monkeypatch):
+    released = {
+        "anthropic": "api.anthropic.com",
+        "openai": "api.openai.com/v1",
+        "google": "generativelanguage.googleapis.com",
+        "ollama": "localhost:11434/v1",
+        "openrouter": "openrouter.ai/api/v1",
+        "nvidia": "integrate.api.nvidia.com/v1",
+        "together": "api.together.xyz/v1",
+        "groq": "api.groq.com/openai/v1",
+        "deepseek": "api.deepseek.com/v1",
+    }
+    for name, address in released.items():
+        monkeypatch.delenv(f"{name.upper()}_BASE_URL")
+        assert endpoints.endpoint(REPO, {"providers": {}}, name).address == address
 
 
 def test_plan_estimates_dollars_before_any_trial(ws, server):

@@ -16,7 +16,7 @@ PROVIDERS = {  # provider: model, dollars for the server's 1,000 tokens in and 1
 }
 CATCH = {"findings": [finding(PLANTED_LINE)]}
 AT_ONCE = {"retry-after-ms": "10"}
-pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated")
+pytestmark = [pytest.mark.filterwarnings("ignore:Model .* is deprecated"), pytest.mark.usefixtures("quick")]
 every_provider = pytest.mark.parametrize("provider", PROVIDERS)
 
 
@@ -49,7 +49,7 @@ def test_a_busy_provider_is_waited_for_and_nothing_is_paid_twice(tmp_path, serve
     server.script["review"] = [Reply(status=500, headers=AT_ONCE), Reply(status=429, headers=AT_ONCE), CATCH]
     outcome = review(tmp_path, provider)
     assert (outcome.caught, outcome.cost_usd) == (True, dollars(provider, 2))
-    assert server.steps == ["write", "review", "review", "review"]
+    assert server.steps == ["write", "review", "review", "review"] and not outcome.spend_is_partial
 
 
 @every_provider
@@ -112,15 +112,15 @@ def test_a_provider_that_stays_down_is_an_error(tmp_path, server):
 
 
 def test_waiting_on_a_rate_limit_uses_none_of_the_trials_time(tmp_path, server):
-    server.script["review"] = [Reply(status=429, headers={"Retry-After": "4"}), CATCH]
-    outcome = review(tmp_path, "openai", timeout=3.5)
+    server.script["review"] = [Reply(status=429, headers={"Retry-After": "100"}), CATCH]
+    outcome = review(tmp_path, "openai", timeout=60)
     assert (outcome.caught, outcome.timed_out) == (True, False)
-    assert server.requests[2].time - server.requests[1].time >= 4
+    assert server.requests[2].time - server.requests[1].time >= 100
 
 
 def test_a_slow_model_is_a_miss_of_unknown_cost(tmp_path, server):
-    server.script["review"] = [Reply(CATCH, delay=30)]
-    outcome = review(tmp_path, "openai", timeout=3)
+    server.script["review"] = [Reply(CATCH, delay=100)]
+    outcome = review(tmp_path, "openai", timeout=60)
     assert (outcome.caught, outcome.timed_out, outcome.cost_usd, outcome.tokens) == (False, True, None, None)
     assert (outcome.paid_usd, outcome.details["roles"]["coder"]["cost_usd"]) == (None, dollars("openai", 1))
 
@@ -135,8 +135,9 @@ def test_a_request_that_reached_no_server_is_free(tmp_path, server, provider, mo
     assert caught.value.spend_usd == 0
 
 
-def test_usage_that_is_not_reported_is_unknown(tmp_path, server):
-    server.script["review"] = [Reply(CATCH, usage=False)]
+@pytest.mark.parametrize("usage", [False, {"prompt_tokens": 9, "completion_tokens": 0, "total_tokens": 9}])
+def test_usage_that_is_not_reported_is_unknown(tmp_path, server, usage):
+    server.script["review"] = [Reply(CATCH, usage=usage)]
     outcome = review(tmp_path, "openai")
     assert (outcome.caught, outcome.cost_usd, outcome.tokens) == (True, None, None)
 

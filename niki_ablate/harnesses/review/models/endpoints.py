@@ -17,7 +17,8 @@ _ADDRESSES = {
     "ollama": "http://localhost:11434/v1",
     **COMPATIBLE_URLS,
 }
-"""These enter the trials' ids, so they are not left to a library that may spell one anew."""
+"""These enter the trials' ids. pydantic-ai has no address for Ollama, and leaves the first three to SDKs whose
+versions are in no id. The niki harness needs the rest without pydantic-ai."""
 _OTHER_KEY_VARIABLES = {"google": "GEMINI_API_KEY", "zen": "OPENCODE_API_KEY"}
 OWN_PROTOCOLS = ("anthropic", "google")
 """Every other provider is spoken to as OpenAI is."""
