@@ -104,6 +104,7 @@ class ActiveRun:
     def finish(self, trial: Trial, outcome: Outcome) -> None:
         attempt = self.history[trial.id].pop()
         attempt.finished_at, attempt.status, attempt.paid_usd = now(), outcome.status, outcome.paid_usd
+        attempt.spend_is_partial = bool(outcome.spend_is_partial)
         attempt.outcome = replace(outcome, raw={}, output=None, inputs=())
         attempt.inputs = (*outcome.inputs, *self._edits.changed(trial.case))
         if outcome.output is not None and not attempt.scores:
@@ -226,6 +227,7 @@ class ActiveRun:
         at = now()
         results = results_hash(self.history.values(), at)
         record = replace(record, at=at, done=done, spend_usd=sum(paid) if paid else None, results=results)
+        record = replace(record, spend_is_partial=any(a.may_have_paid_more for a in self.attempts()))
         self.journal.append("run", {"record": asdict(record)})
         self.journal.flush()
 

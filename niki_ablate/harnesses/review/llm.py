@@ -1,12 +1,12 @@
 """The built-in pipeline with an arm's language models in its roles."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 
 from niki_ablate.core import hashing
 from niki_ablate.core.errors import AblateError, MissingExtra, TrialError
-from niki_ablate.core.records import Arm, Case, CostEstimate, Outcome, Status, Table, Trial
+from niki_ablate.core.records import Arm, Case, CostEstimate, Notice, Outcome, Status, Table, Trial
 from niki_ablate.harnesses import retirements
 from niki_ablate.harnesses.niki_config import Stage
 from niki_ablate.harnesses.protocol import Check, Harness, Profile
@@ -141,6 +141,17 @@ class LlmHarness(PipelineHarness):
             )
         yield from filter(None, map(retirements.warning, reading.chain.models))
 
+    def warnings(self, cases: Sequence[Case]) -> list[Notice]:
+        from niki_ablate.harnesses.review.models import prices
+
+        stages = [stage for arm in self.ablation.arms for stage in self.read(arm).chain.stages]
+        billed = {s.model for s in stages if s.provider == _BILLS and not prices.is_listed(s, self._prices)}
+        message = (
+            f"No list price is known for {', '.join(sorted(billed))}, so the cost may be OpenRouter's bill, which "
+            "varies with its cache and its choice of host. To compare arms at one price, give one under [llm.prices]."
+        )
+        return [Notice("billed-cost", message)] if billed else []
+
     async def estimate(self, arm: Arm, case: Case) -> CostEstimate | None:
         from niki_ablate.harnesses.review.models import rehearsal
 
@@ -169,7 +180,7 @@ class LlmHarness(PipelineHarness):
             task = self.scorer().exercise(trial.case).task
             outcome = await self.judge(trial, ModelPlayers(reading.chain, caller, runner, task))
         except TrialError as error:
-            error.spend_usd = None if caller.unanswered else caller.spend_usd
+            error.spend_usd = None if caller.unmetered else caller.spend_usd
             error.raw = meter.transcript(calls)
             raise
         cost, paid = meter.total(call.cost_usd for call in calls), caller.spend_usd
@@ -179,9 +190,10 @@ class LlmHarness(PipelineHarness):
             details={**outcome.details, "roles": meter.by_role(calls)},
             raw=meter.transcript(calls),
         )
-        if caller.unanswered and outcome.timed_out:
+        if caller.interrupted and outcome.timed_out:
             return outcome
-        if caller.unanswered or outcome.details.get("later_round") == Status.ERRORED:
+        outcome = replace(outcome, spend_is_partial=caller.unmetered or None)
+        if caller.interrupted or outcome.details.get("later_round") == Status.ERRORED:
             # The trial is unfinished, so its cost is unknown. Without any spend it would stop a capped run.
             return replace(outcome, spend_usd=paid)
         return replace(
