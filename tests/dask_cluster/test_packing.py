@@ -8,6 +8,7 @@ import pytest
 from niki_ablate.core.errors import AblateError
 from niki_ablate.core.limits import SHIPMENT_BYTES
 from niki_ablate.runner.dask_cluster.packing import pack
+from niki_ablate.runner.dask_cluster.shipment import unpack
 from niki_ablate.runner.options import RunOptions
 from niki_ablate.runner.plan import make_plan
 from niki_ablate.spec.ablation import load_ablation
@@ -65,10 +66,21 @@ def test_credentials_in_arms_and_key_files_stay_behind(ws, packed, text):
     assert "Not sent to the workers" in said
 
 
+def test_a_key_among_the_values_of_a_grid_stays_behind(ws, packed):
+    ws.write("abl/a.toml", "provider = { name = 'x' }")
+    ws.write(
+        "abl/ablation.toml",
+        'base = "a.toml"\nharness = "command"\ndataset = "cases.csv"\ncommand.argv = ["true"]\n'
+        f'vary.provider = [{{ name = "y", api_key = "{CLIENT_KEY}" }}]\n',
+    )
+    sent, _, said = packed()
+    assert CLIENT_KEY.encode() not in sent and "api_key in ablation.toml" in said
+
+
 def test_an_arm_without_credentials_goes_byte_for_byte(ws, packed):
     both_arms(ws, "# a note\nmax_tokens   = 5\nsort_key = 'alphabetical'\nenv = { LEVEL = 'very-verbose' }")
     _, shipment, said = packed()
-    assert shipment.files[ws.path / "abl/a.toml"].data == (ws.path / "abl/a.toml").read_bytes()
+    assert shipment.files[ws.path / "abl/a.toml"] == (ws.path / "abl/a.toml").read_bytes()
     assert not said
 
 
@@ -96,9 +108,9 @@ def test_a_repository_goes_without_its_config_and_stash(ws, packed, tmp_path):
     checkout.git("remote", "add", "origin", f"https://{CLIENT_KEY}@example.invalid/app")
     checkout.write("app.py", "stashed = 1\n")
     checkout.git("stash")
-    sent, shipment, _ = packed(checkout.path / ".git")
+    sent, _, _ = packed(checkout.path / ".git")
     assert CLIENT_KEY.encode() not in sent
-    shipment.unpack(tmp_path)
+    unpack(sent, tmp_path)
     there = subprocess.check_output(["git", "rev-list", "--all"], cwd=f"{tmp_path}{checkout.path}", text=True)
     assert there == checkout.git("rev-parse", "HEAD")
     checkout.write(".env", "A=1")

@@ -60,6 +60,7 @@ def seconds(setting: str) -> float:
 
 
 def cause(error: Exception) -> str:
+    error = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
     return excerpts.head(str(error).partition("\n")[0], 200) or type(error).__name__
 
 

@@ -21,7 +21,7 @@ from niki_ablate.core import limits
 from niki_ablate.core.errors import AblateError, some
 from niki_ablate.core.hashing import walk
 from niki_ablate.runner.dask_cluster import keys
-from niki_ablate.runner.dask_cluster.shipment import Shipment, ShippedFile, order_for
+from niki_ablate.runner.dask_cluster.shipment import Shipment, order_for
 from niki_ablate.runner.plan import Plan
 from niki_ablate.system import files, git, process
 from niki_ablate.system.redact import Redactor
@@ -39,12 +39,12 @@ def pack(plans: Sequence[Plan], warn: Callable[[str], None]) -> Shipment:
         packer.add_folder(plan.ablation.folder, plan.ablation.folder)
     if packer.emptied:
         warn(
-            f"Workers get these as empty strings and must use their own keys: {some(sorted(packer.emptied))}. "
+            f"Workers get these as empty strings and must use their own keys: {some(packer.emptied)}. "
             "If one is no credential, rename it and run again with --fresh."
         )
     if packer.left:
         warn(
-            f"Not sent to the workers, being hidden, installed or holders of keys: {some(sorted(packer.left))}. "
+            f"Not sent to the workers, being hidden, installed or holders of keys: {some(packer.left)}. "
             "If trials read one that holds no key, list it under `watch` in ablation.toml."
         )
     return packer.shipment
@@ -70,7 +70,7 @@ class _Packer:
         for path in dict.fromkeys((ablation.path, *(arm.path for arm in ablation.arms))):
             data, emptied = keys.clean_config(path, plan.redactor, self._environment)
             self.emptied |= {f"{key} in {path.name}" for key in emptied}
-            self.shipment.files[self._reach(path)] = ShippedFile(data or path.read_bytes())
+            self.shipment.files[self._reach(path)] = data or path.read_bytes()
             if data:
                 self._rewritten.add(self._reach(path))
         for named in dict.fromkeys(
@@ -157,9 +157,10 @@ class _Packer:
 
     def _add(self, file: Path, place: Path | None = None) -> None:
         if (place := place or self._reach(file)) not in self.shipment.files:
-            data = self._read(file, place)
+            self.shipment.files[place] = data = self._read(file, place)
             self._bytes += len(data)
-            self.shipment.files[place] = ShippedFile(data, bool(file.stat().st_mode & 0o111))
+            if file.stat().st_mode & 0o111:
+                self.shipment.executables.add(place)
 
     def _read(self, file: Path, place: Path | None = None) -> bytes:
         try:
@@ -167,12 +168,10 @@ class _Packer:
                 return file.read_bytes()
         except OSError as error:
             raise files.unreadable(file, error) from error
-        sizes = {path: len(file.data) for path, file in self.shipment.files.items()}
-        sizes[place or file] = size
-        largest = max(sizes, key=sizes.__getitem__)
+        size, largest = max([(size, place or file), *((len(d), p) for p, d in self.shipment.files.items())])
         raise AblateError(
             f"The files for the workers are over the limit of {limits.SHIPMENT_BYTES // limits.MIB} MiB; the largest "
-            f"so far is {os.path.relpath(largest)} ({sizes[largest] / limits.MIB:,.0f} MiB). Move what trials do "
+            f"so far is {os.path.relpath(largest)} ({size / limits.MIB:,.0f} MiB). Move what trials do "
             "not read out of the ablation's folder, and install large data on the workers."
         )
 

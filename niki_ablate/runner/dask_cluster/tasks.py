@@ -1,7 +1,6 @@
 """All that runs inside Dask's own processes: an attempt's task, its claim, and the care of a run's host."""
 
 import asyncio
-import contextlib
 import pickle
 import socket
 import subprocess
@@ -35,20 +34,21 @@ def claim(key: str, dask_scheduler: Any) -> bool:
     return True
 
 
-async def start(host: str, lease_seconds: float, question: bytes) -> Any:
-    """Starts a host and sets it up. Returns the reasons to refuse this worker."""
+def start(host: str, lease_seconds: float) -> None:
     for ended in [name for name, (_, child) in _hosts.items() if child.poll() is not None]:
         _hosts.pop(ended)[0].close()
     ours, theirs = socket.socketpair()
     with theirs:
         argv = [sys.executable, "-P", "-m", "niki_ablate.runner.dask_cluster.host", str(lease_seconds)]
         _hosts[host] = ours, process.detached(argv, stdin=theirs)
-    answer = asyncio.create_task(asyncio.to_thread(_ask, host, question))
-    with contextlib.suppress(EOFError, OSError):
-        while not (await asyncio.wait([answer], timeout=1))[0]:
-            renew(host)
-        return pickle.loads(answer.result())
-    return ["niki-ablate ended while it was starting; the worker's log has the cause"]
+
+
+async def set_up(host: str, question: bytes) -> Any:
+    """Returns the reasons to refuse this worker."""
+    try:
+        return pickle.loads(await asyncio.to_thread(_ask, host, question))
+    except (EOFError, OSError):
+        return ["niki-ablate ended while it was starting; the worker's log has the cause"]
 
 
 def renew(host: str) -> None:
