@@ -2,46 +2,43 @@ import contextlib
 
 import pytest
 
-from tests.dask_cluster.support import Cluster, copy_package
-from tests.support import Workspace
+from tests.dask_cluster.forks import Server
+from tests.dask_cluster.support import CLIENT_MODULES, Client, Cluster, Machines
 
 
 @pytest.fixture(scope="session")
-def package(tmp_path_factory):
+def machines(tmp_path_factory):
     pytest.importorskip("distributed", reason="needs the [cluster] extra")
-    return copy_package(tmp_path_factory.mktemp("installed"))
+    with contextlib.closing(Machines(tmp_path_factory.mktemp("machines"))) as machines:
+        yield machines
 
 
 @pytest.fixture(scope="session")
-def _standing(tmp_path_factory, package):
-    with contextlib.closing(Cluster(tmp_path_factory.mktemp("cluster"), package)) as cluster:
-        cluster.add_workers("one", "two")
-        yield cluster
-
-
-@pytest.fixture(scope="session")
-def _empty(tmp_path_factory, package):
-    with contextlib.closing(Cluster(tmp_path_factory.mktemp("cluster"), package)) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(_standing):
-    """The workers "one" and "two", of two threads each. A test may add others."""
-    with _standing.borrowed():
-        yield _standing
-
-
-@pytest.fixture
-def empty_cluster(_empty):
-    """A scheduler without workers."""
-    with _empty.borrowed():
-        yield _empty
+def _client_server(tmp_path_factory, machines):
+    with contextlib.closing(Server(tmp_path_factory.mktemp("home"), CLIENT_MODULES)) as server:
+        yield server
 
 
 @pytest.fixture
 def ws(ws, request, tmp_path):
-    """A client's directory, which the workers of the test's cluster cannot see."""
-    for name in {"cluster", "empty_cluster"}.intersection(request.fixturenames):
-        ws = Workspace(request.getfixturevalue(name).clients / tmp_path.name / ws.path.name)
-    return ws
+    """With `machines`, a client's directory that they cannot see."""
+    if "machines" not in request.fixturenames:
+        yield ws
+        return
+    path = request.getfixturevalue("machines").clients / tmp_path.name / ws.path.name
+    with contextlib.closing(Client(path, request.getfixturevalue("_client_server"))) as client:
+        yield client
+
+
+@pytest.fixture
+def empty_cluster(machines, tmp_path):
+    """A scheduler without workers."""
+    with contextlib.closing(Cluster(tmp_path / "cluster", machines)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(empty_cluster):
+    """The worker "one", of two threads. A test may add others."""
+    empty_cluster.add_workers("one")
+    return empty_cluster

@@ -4,18 +4,35 @@ import contextlib
 import json
 import os
 import shutil
-import signal
 import subprocess
-import sys
+import tempfile
 from functools import cache
 
 import psutil
 
-from tests.support import REPO, wait_until
+from tests.dask_cluster.forks import Server
+from tests.support import REPO, Workspace, wait_until
 
 CLIENT_KEY = "the-clients-own-key"
 WORKER_KEY = "a-key-of-the-workers-own"
-_DASK = [sys.executable, "-m", "dask"]
+CLIENT_MODULES = (
+    *("bootstrapped.bootstrap", "genai_prices", "tomlkit", "tabulate", "niki_ablate.cli.app"),
+    *("niki_ablate.api.running", "niki_ablate.api.reporting", "niki_ablate.harnesses.python"),
+    "niki_ablate.runner.dask_cluster.executor",
+)
+IMPATIENT = """
+import dask.config, distributed.comm.tcp
+distributed.comm.tcp.set_tcp_timeout = lambda comm: None  # it takes no less than 11 s
+dask.config.set({"distributed.comm.timeouts.tcp": "4s"})
+"""
+_CLI = "from niki_ablate.cli import main; main()"
+_DASK = "from distributed.cli.dask_{} import main; main()"
+_IDLE_CHEAPLY = {
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
+    "DASK_DISTRIBUTED__WORKER__MULTIPROCESSING_METHOD": "forkserver",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 _SANDBOX = ["bwrap", "--dev-bind", "/", "/"]
 _LOOPBACK = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
 _ADAPTIVE = """
@@ -71,12 +88,18 @@ def words(text):
 
 
 def finish(run, code=0):
-    try:
-        _, err = run.communicate(timeout=120)
-    finally:
-        run.kill()
-    assert run.returncode == code and "Traceback" not in err, err
-    return words(err)
+    returned, err = run.wait(), said(run)
+    assert returned == code and "Traceback" not in err, err
+    return err
+
+
+def said(run):
+    """What a started command has written to its standard error so far."""
+    return words(_text(run.stderr))
+
+
+def _text(stream):
+    return os.pread(stream.fileno(), os.fstat(stream.fileno()).st_size, 0).decode(errors="replace")
 
 
 def is_running(pid):
@@ -97,48 +120,64 @@ def can_hide():
     return bool(shutil.which("bwrap")) and not subprocess.run([*_SANDBOX, "true"]).returncode
 
 
-class Cluster:
-    """Where bubblewrap works, its workers see an empty folder in place of `clients`."""
+class Client(Workspace):
+    """Its commands are forks of `server`. They first run the Python code `before`."""
 
-    def __init__(self, folder, package, adaptive=False):
-        self.folder, self.package = folder, package
-        self.clients, self.trace = folder / "clients", folder / "trace"
+    def __init__(self, path, server):
+        super().__init__(path)
+        self._server, self._cleanup = server, contextlib.ExitStack()
+
+    def start(self, *args, env=None, before=""):
+        streams = [self._cleanup.enter_context(tempfile.TemporaryFile("a+b")) for _ in range(2)]  # noqa: SIM115
+        run = self._server.start(f"{before}\n{_CLI}", args, self.path, self.env | (env or {}), *streams)
+        run.stdout, run.stderr = streams
+        self._cleanup.callback(run.kill)
+        return run
+
+    def cli(self, *args, code=0, **options):
+        run = self.start(*args, **options)
+        finish(run, code)
+        return subprocess.CompletedProcess(args, code, _text(run.stdout), _text(run.stderr))
+
+    def close(self):
+        self._cleanup.close()
+
+
+class Machines(Server):
+    """Where schedulers and workers run. If bubblewrap works, they see an empty folder in place of `clients`."""
+
+    def __init__(self, folder):
+        self.package, self.clients = copy_package(folder / "installed"), folder / "clients"
         self.clients.mkdir()
-        self.trace.mkdir()
-        self._started, self.workers = [], {}
+        super().__init__(folder, under=[*_SANDBOX, "--tmpfs", self.clients] if can_hide() else [])
+
+
+class Cluster:
+    def __init__(self, folder, machines, adaptive=False):
+        self.folder, self.package, self.trace = folder, machines.package, folder / "trace"
+        self.trace.mkdir(parents=True)
+        self._machines, self.workers = machines, {}
         contact = folder / "scheduler.json"
         if adaptive:
-            self.scheduler = self._start(
-                "scheduler", [sys.executable, "-c", _ADAPTIVE, contact], TRACE=self.trace
-            )
+            self.scheduler = self._start("scheduler", _ADAPTIVE, [contact], TRACE=self.trace)
         else:
             options = ["--port=0", *_LOOPBACK, f"--scheduler-file={contact}"]
-            self.scheduler = self._start("scheduler", [*_DASK, "scheduler", *options])
+            self.scheduler = self._start("scheduler", _DASK.format("scheduler"), options)
         wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
         self.address = json.loads(contact.read_text())["address"]
 
-    def _start(self, name, argv, **env):
+    def _start(self, name, code, args, **env):
         home = self.folder / name
         (home / "tmp").mkdir(parents=True)
         own = {"HOME": home, "TMPDIR": home / "tmp", "PYTHONPATH": self.package, "PATH": os.environ["PATH"]}
         with (home / "log").open("w") as log:
-            child = subprocess.Popen(
-                argv,
-                cwd=home,
-                env=own | env,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        self._started.append(child)
-        return child
+            return self._machines.start(code, args, home, _IDLE_CHEAPLY | own | env, log, log)
 
     def add_workers(self, *names, threads=2, **env):
-        hidden = [*_SANDBOX, "--tmpfs", self.clients] if can_hide() else []
-        argv = [*hidden, *_DASK, "worker", self.address, "--no-nanny", *_LOOPBACK]
+        args = [self.address, "--no-nanny", *_LOOPBACK, f"--nthreads={threads}"]
         for name in names:
             own = {"WORKER": name, "TRACE": self.trace, "SERVICE_API_KEY": WORKER_KEY}
-            self.workers[name] = self._start(name, [*argv, f"--nthreads={threads}"], **own | env)
+            self.workers[name] = self._start(name, _DASK.format("worker"), args, **own | env)
         wait_until(lambda: all("Registered to" in self.log(name) for name in names))
 
     def client(self):
@@ -148,9 +187,6 @@ class Cluster:
 
     def log(self, name):
         return (self.folder / name / "log").read_text()
-
-    def signal(self, name, number=signal.SIGKILL):
-        os.killpg(self.workers[name].pid, number)
 
     def starts(self):
         log = self.trace / "starts"
@@ -169,36 +205,16 @@ class Cluster:
     def leftovers(self):
         """Shipped files, and processes that a run started on a worker."""
         found = [*self.folder.glob("*/tmp/niki-ablate-*"), *filter(is_running, self.held())]
-        for process in psutil.process_iter(["cmdline"]):
+        if found:  # spares a look at every process while a test waits
+            return found
+        for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
-                env = process.environ()
-                ours = env.get("TRACE") == str(self.trace) and "WORKER" in env
-                if ours and "--no-nanny" not in process.info["cmdline"]:
-                    found.append(process.info["cmdline"])
+                env = process.environ()  # a fork, such as the worker itself, shows its server's
+                if env.get("TRACE") == str(self.trace) and "WORKER" in env:
+                    found.append(process.cmdline())
         return found
 
-    @contextlib.contextmanager
-    def borrowed(self):
-        """For one test. Afterwards the trace is empty, and the workers that the test added are gone."""
-        standing = set(self.workers)
-        yield
-        if added := self.workers.keys() - standing:
-            for name in added:
-                _kill(self.workers.pop(name))
-            with self.client() as client:
-                wait_until(lambda: len(client.nthreads()) == len(standing))
-            wait_until(lambda: not self.leftovers())
-        for name in ("trace", *added):
-            shutil.rmtree(self.folder / name)
-        self.trace.mkdir()
-
     def close(self):
-        for child in self._started:
-            _kill(child)
-
-
-def _kill(child):
-    if child.returncode is None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
-        child.wait()
+        for child in (*self.workers.values(), self.scheduler):
+            child.kill()
+        wait_until(lambda: not self.leftovers())

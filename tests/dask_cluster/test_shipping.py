@@ -87,7 +87,8 @@ def test_waiting_for_a_worker_does_not_use_a_trials_time(ws, cluster):
     assert [row["caught"] for row in rows(ws, "far/other")] == [False] * 6
 
 
-def test_another_harness_is_refused_before_anything_is_spent(ws, cluster, tmp_path):
+def test_another_harness_is_refused_before_anything_is_spent(ws, cluster):
+    cluster.add_workers("two")
     write_ablation(ws)
     only_here = ws.write("data/input.txt", "text")
     ws.write("data/cases.csv", f"id,file\nc0,{only_here if can_hide() else ''}\nc1,\n")

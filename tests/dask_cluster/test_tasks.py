@@ -31,9 +31,12 @@ def books(ws):
     )
 
 
-def test_an_adaptive_cluster_grows_from_nothing_replaces_a_killed_worker_and_shrinks(ws, package, tmp_path):
+def test_an_adaptive_cluster_grows_from_nothing_replaces_a_killed_worker_and_shrinks(ws, machines, tmp_path):
     write_ablation(ws, cases=2)
-    with contextlib.closing(Cluster(tmp_path, package, adaptive=True)) as cluster, cluster.client() as client:
+    with (
+        contextlib.closing(Cluster(tmp_path, machines, adaptive=True)) as cluster,
+        cluster.client() as client,
+    ):
         cluster.hold([0, 1])
         run = ws.start("run", "abl", "--out", "far", "--scheduler", cluster.address)
         wait_until(lambda: len(cluster.held()) == 4, seconds=120)
@@ -83,7 +86,7 @@ def test_an_attempt_that_waited_on_a_lost_worker_moves_for_free(ws, empty_cluste
         other_work = client.submit(time.sleep, 300)
         run = ws.start("run", "abl", "--out", "far", "--scheduler", cluster.address)
         wait_until(lambda: states(client))
-        cluster.signal("busy")
+        cluster.workers["busy"].kill()
         other_work.cancel()
     cluster.add_workers("late")
     assert "unknown cost" not in finish(run)
