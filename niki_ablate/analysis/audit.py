@@ -4,12 +4,15 @@ import itertools
 import json
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from niki_ablate.core.errors import some
-from niki_ablate.evidence.manifest import arm_hash, from_document, trial_id, unsealed, validate
-from niki_ablate.evidence.model import Manifest
+from niki_ablate.core.records import Table
+from niki_ablate.evidence import niki_fields
+from niki_ablate.evidence.manifest import arm_hash, from_document, trial_id, validate, without_trials
+from niki_ablate.evidence.model import Manifest, TrialRow
 from niki_ablate.system import files
 
 _MOST_SHOWN = 5
@@ -45,8 +48,9 @@ def audited(path: Path) -> tuple[Manifest, list[str]]:
     validate(stored, path)
     derived = {
         key: value if value == stored.get(key) else json.loads(json.dumps(value))  # tuples become lists
-        for key, value in unsealed(manifest).items()
+        for key, value in without_trials(manifest).items()
     }
+    derived["trials"] = list(map(partial(_restated, manifest), stored["trials"], manifest.trials))
     problems = list(_trial_problems(manifest, claims_complete=stored["complete"]))
     figures = {key: value for key, value in stored.items() if key not in (*_HASH_MEANINGS, "schema_version")}
     problems += mismatches(figures, derived)
@@ -58,6 +62,14 @@ def audited(path: Path) -> tuple[Manifest, list[str]]:
         if (edited if key == "content_hash" else stored[key] != derived[key])
     ]
     return manifest, [f"{path}: {problem}" for problem in problems]
+
+
+def _restated(manifest: Manifest, stored: Table, row: TrialRow) -> Table:
+    """A stored row, with what it repeats of its case and its outcome derived again."""
+    derived = {**stored, "difficulty": manifest.cases[row.case_id].difficulty}
+    for name in niki_fields.OF_TRIAL:
+        derived.pop(name, None)
+    return derived | niki_fields.trial(manifest, row.outcome)
 
 
 def _trial_problems(manifest: Manifest, *, claims_complete: bool) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from niki_ablate.analysis.pairing import Pair
+from niki_ablate.analysis.pairing import CaseMeans, Pair
 from niki_ablate.analysis.ranked import Effect, Setting
 from niki_ablate.analysis.rows import ALPHA
 from niki_ablate.evidence import scales
@@ -119,8 +119,7 @@ class GridEffects:
         """The cases that have a figure in every cell of the contrast."""
         a = np.mean([before[cell] for cell in contrast.minus], axis=0)
         b = np.mean([after[cell] for cell in contrast.plus], axis=0)
-        whole = np.flatnonzero(~np.isnan(a + b)).tolist()
-        return self._pair.units([(self._pair.cases[n], float(a[n]), float(b[n])) for n in whole])
+        return self._pair.units(CaseMeans.known(self._pair.cases, a, b))
 
     def _difference(self, contrast: Contrast, units: Units) -> Estimate:
         scale = self._pair.scale

@@ -30,7 +30,7 @@ class Movement:
 
 def movement(pair: Pair) -> Movement | None:
     """None if no case moved. Of equal moves, those in the direction of the whole come first."""
-    means = pair.case_means(pair.cases) if pair.measurable else []
+    means = pair.case_means(pair.cases if pair.measurable else ())
     moved = [(case.id, a, b) for case, a, b in means if not math.isclose(a, b, rel_tol=1e-12)]
     if not moved:
         return None

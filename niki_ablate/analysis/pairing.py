@@ -1,9 +1,10 @@
 """Two arms on the same cases: whether they may be compared, and what each case shows."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from operator import attrgetter
 from statistics import fmean
 
@@ -53,6 +54,27 @@ def check_comparable(a: Manifest, b: Manifest) -> None:
             check_arms(a.design.dimension, configs, redacted=True)
 
 
+@dataclass(frozen=True, slots=True)
+class CaseMeans:
+    """Some cases, with each one's mean in A and in B."""
+
+    cases: Sequence[CaseInfo]
+    a: Floats
+    b: Floats
+
+    @classmethod
+    def known(cls, cases: Sequence[CaseInfo], a: Floats, b: Floats) -> "CaseMeans":
+        """Without the cases that are NaN in either arm."""
+        kept = ~(np.isnan(a) | np.isnan(b))
+        return cls(cases if kept.all() else list(compress(cases, kept.tolist())), a[kept], b[kept])
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def __iter__(self) -> Iterator[tuple[CaseInfo, float, float]]:
+        return zip(self.cases, self.a.tolist(), self.b.tolist(), strict=True)
+
+
 @dataclass(frozen=True)
 class Pair:
     a: Manifest
@@ -84,13 +106,6 @@ class Pair:
         return [arm.columns.case_means(scales.counted(arm, self.scale)) for arm in (self.a, self.b)]
 
     @cached_property
-    def means(self) -> tuple[dict[str, float | None], ...]:
-        """The same by the case's id."""
-        return tuple(
-            arm.columns.by_id(each) for arm, each in zip((self.a, self.b), self.mean_arrays, strict=True)
-        )
-
-    @cached_property
     def with_errors(self) -> frozenset[str]:
         """The cases of which a trial in either arm counts as an error."""
         rows = (arm.columns.rows(np.isnan(scales.counted(arm, self.scale))) for arm in (self.a, self.b))
@@ -114,7 +129,7 @@ class Pair:
     @cached_property
     def rated(self) -> frozenset[str]:
         """The cases that enter the means: they count, and have a value in both arms."""
-        return frozenset(case.id for case, _, _ in self.case_means(self.cases))
+        return frozenset(case.id for case in self.case_means(self.cases).cases)
 
     @property
     def measurable(self) -> bool:
@@ -154,33 +169,34 @@ class Pair:
         return {} if ordered == [UNLABELLED] else {name: groups[name] for name in ordered}
 
     def case_means(
-        self, cases: Iterable[CaseInfo], errors_as: tuple[float, float] | None = None
-    ) -> list[tuple[CaseInfo, float, float]]:
-        """Each case's mean in A and in B. Errors are left out, or counted as `errors_as` says."""
+        self, cases: Sequence[CaseInfo], errors_as: tuple[float, float] | None = None
+    ) -> CaseMeans:
+        """Of the cases that count. Errors are left out, or counted as `errors_as` says."""
         if errors_as and errors_as not in self._filled:
             self._filled[errors_as] = [
-                arm.columns.by_id(
-                    arm.columns.case_means(np.nan_to_num(scales.counted(arm, self.scale), nan=value))
-                )
+                arm.columns.case_means(np.nan_to_num(scales.counted(arm, self.scale), nan=value))
                 for arm, value in zip((self.a, self.b), errors_as, strict=True)
             ]
-        means = self._filled[errors_as] if errors_as else self.means
-        return _in_both(
-            cases if self.scale.metric in USAGE else filter(attrgetter("expected_caught"), cases), *means
-        )
+        a, b = self._of(cases, self._filled[errors_as] if errors_as else self.mean_arrays)
+        if self.scale.metric not in USAGE:
+            a = np.where(np.fromiter(map(attrgetter("expected_caught"), cases), bool), a, np.nan)
+        return CaseMeans.known(cases, a, b)
 
     @cached_property
-    def _filled(self) -> dict[tuple[float, float], list[dict[str, float | None]]]:
+    def _filled(self) -> dict[tuple[float, float], list[Floats]]:
         return {}
 
-    def case_costs(self, cases: Iterable[CaseInfo]) -> list[tuple[CaseInfo, float, float]]:
-        """Each case's mean cost in A and in B, for the cases priced in both."""
-        return _in_both(cases, *self._mean_costs) if self.cost_unit else []
+    def case_costs(self, cases: Sequence[CaseInfo]) -> CaseMeans:
+        """Each case's mean cost, for the cases priced in both arms."""
+        if not self.cost_unit:
+            return CaseMeans((), np.empty(0), np.empty(0))
+        costs = [arm.columns.mean_costs(COST_OF[self.cost_unit]) for arm in (self.a, self.b)]
+        return CaseMeans.known(cases, *self._of(cases, costs))
 
-    @cached_property
-    def _mean_costs(self) -> list[dict[str, float | None]]:
-        cost_of = COST_OF[self.cost_unit or ""]
-        return [arm.columns.by_id(arm.columns.mean_costs(cost_of)) for arm in (self.a, self.b)]
+    def _of(self, cases: Sequence[CaseInfo], per_case: Sequence[Floats]) -> list[Floats]:
+        """From an array for A and one for B, in the order of their columns, the entries of these cases."""
+        ids = list(map(attrgetter("id"), cases))
+        return [each[arm.columns.numbers(ids)] for arm, each in zip((self.a, self.b), per_case, strict=True)]
 
     def flattered(self, cases: Sequence[CaseInfo]) -> set[str]:
         """The sides, "a" or "b", with a timeout that may count as too good, since the metric has no known worst."""
@@ -199,7 +215,7 @@ class Pair:
     def cluster_of(self, case: CaseInfo) -> str:
         return case.label(self.cluster) if self.cluster else case.id
 
-    def units(self, means: Sequence[tuple[CaseInfo, float, float]]) -> Units:
+    def units(self, means: CaseMeans) -> Units:
         """The cases gathered into their clusters, if any are declared."""
         if self.cluster:
             clusters: dict[str, list[tuple[float, float]]] = {}
@@ -210,24 +226,12 @@ class Pair:
                     [[*map(fmean, zip(*each, strict=True)), len(each)] for each in clusters.values()]
                 )
                 return Units(table[:, 0], table[:, 1], table[:, 2])
-        return Units(
-            np.array([a for _, a, _ in means], dtype=float), np.array([b for _, _, b in means], dtype=float)
-        )
+        return Units(means.a, means.b)
 
 
 def _unpriced(arm: Manifest, chosen: Mask, unit: str) -> float:
     costs = arm.columns.read(COST_OF[unit])[chosen & ~arm.columns.errored]
     return float(np.isnan(costs).mean()) if costs.size else 1.0
-
-
-def _in_both(
-    cases: Iterable[CaseInfo], of_a: Mapping[str, float | None], of_b: Mapping[str, float | None]
-) -> list[tuple[CaseInfo, float, float]]:
-    return [
-        (case, a, b)
-        for case in cases
-        if (a := of_a[case.id]) is not None and (b := of_b[case.id]) is not None
-    ]
 
 
 def easy_first(stratum: str) -> tuple[int, str]:

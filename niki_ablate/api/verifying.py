@@ -26,13 +26,12 @@ from niki_ablate.analysis.context import without_context
 from niki_ablate.analysis.result import Comparison
 from niki_ablate.api import imported_evidence
 from niki_ablate.api.locating import Location, require_runs
-from niki_ablate.api.search_evidence import check_search, find_searches
 from niki_ablate.core.errors import AblateError
 from niki_ablate.core.hashing import walk
 from niki_ablate.core.metrics import Measures
 from niki_ablate.core.records import Notice
 from niki_ablate.evidence import format1, imported, manifest, run_folder, search_log
-from niki_ablate.report import claim, search
+from niki_ablate.report import claim
 from niki_ablate.report.audit import figures, first_difference, report_problems
 from niki_ablate.report.formats import render
 from niki_ablate.runner.workdir import EVIDENCE
@@ -111,17 +110,14 @@ def _with_claims(paths: Iterable[Path]) -> Iterator[Path]:
 def _verify(path: Path, check_run: RunCheck) -> Iterator[Verified]:
     if path.name in _DERIVED and _is_evidence(path.parent):
         path = path.parent
-    if (path / ABLATION_FILE).is_file() and (searches := find_searches(path)):
-        for folder in searches:
-            yield from _verify(folder, check_run)
-    elif (path / ABLATION_FILE).is_file():
-        yield from (Verified(str(run), check_run(run)[0]) for run in require_runs(path))
+    if (path / ABLATION_FILE).is_file():
+        yield from _verify_ablation(path, check_run)
     elif (single := path / manifest.FILE_NAME).is_file() or (single := path).suffix == ".json":
         yield Verified(str(single), _guarded(lambda: audit_manifest(single)))
     elif path.is_dir():
         for folder in filter(_is_evidence, sorted(path.glob("**/"))):
             if search_log.holds_search(folder):
-                yield Verified(str(folder), check_search(folder)[0])
+                yield Verified(str(folder), _check_search(folder))
             elif (folder / _FRAGMENTS).exists():
                 yield Verified(str(folder), _check_fragments(folder))
             else:
@@ -129,6 +125,16 @@ def _verify(path: Path, check_run: RunCheck) -> Iterator[Verified]:
     else:
         for block in claim.find_blocks(files.read_text(path)):
             yield Verified(f"{path}, line {block.line}", _check_claim(path, block, check_run))
+
+
+def _verify_ablation(path: Path, check_run: RunCheck) -> Iterator[Verified]:
+    from niki_ablate.api.search_evidence import find_searches
+
+    searches = find_searches(path)
+    for folder in searches:
+        yield from _verify(folder, check_run)
+    if not searches:
+        yield from (Verified(str(run), check_run(run)[0]) for run in require_runs(path))
 
 
 def _is_evidence(folder: Path) -> bool:
@@ -149,6 +155,12 @@ def _guarded(check: Callable[[], list[str]]) -> list[str]:
         return check()
     except AblateError as error:
         return [str(error)]
+
+
+def _check_search(folder: Path) -> list[str]:
+    from niki_ablate.api.search_evidence import check_search
+
+    return check_search(folder)[0]
 
 
 def _check_fragments(folder: Path) -> list[str]:
@@ -260,6 +272,9 @@ def _check_claim(document: Path, block: claim.Block, check_run: RunCheck) -> lis
 
 
 def _check_search_claim(folder: Path, block: claim.Block, check_run: RunCheck) -> list[str]:
+    from niki_ablate.api.search_evidence import check_search
+    from niki_ablate.report import search
+
     problems, result = check_search(folder)
     if result and result.confirmation:
         problems += check_run(folder / search_log.CONFIRMATION)[0]

@@ -13,7 +13,7 @@ def main() -> None:
     # BLAS threads that we never use would cost a fifth of a short run's CPU. Unlike a change to
     # os.environ, putenv does not reach the environments that we give to trials.
     os.putenv("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000, 100)  # our many small records hold no cycles
+    gc.set_threshold(5_000_000, 100)  # our many small records hold no cycles
     atexit.register(gc.freeze)  # nor need the libraries be searched for any on the way out
 
     from niki_ablate.cli.app import app

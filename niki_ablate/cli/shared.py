@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import gc
 import shlex
 import signal
 import sys
@@ -116,6 +117,7 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on t
 @contextlib.contextmanager
 def resumable() -> Iterator[None]:
     """Ctrl-C and SIGTERM end the block with the command that resumes it."""
+    gc.set_threshold(300_000)  # such a command may run for hours, in libraries that do make cycles
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs inherit "ignore"
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:

@@ -1,5 +1,6 @@
 """One arm's trials as arrays, so that a large comparison walks its records once and not once per figure."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, pairwise
@@ -44,6 +45,7 @@ class TrialColumns:
         self.timed_out: Mask = status == "timed_out"
         self.done: Mask = ~(self.errored | self.timed_out)
         self._read: dict[object, Floats] = {}
+        self._recent: deque[tuple[list[str], NDArray[np.intp]]] = deque(maxlen=8)
 
     @cached_property
     def repetitions(self) -> tuple[list[int], NDArray[np.intp]]:
@@ -83,9 +85,19 @@ class TrialColumns:
             self._read[key] = np.fromiter(map(bool, map(attrgetter(field), self._outcomes)), float)
         return self._read[key] > 0
 
+    def numbers(self, case_ids: Iterable[str]) -> NDArray[np.intp]:
+        """A comparison asks for the same few lists many times, and to recognise one is quicker than to look it up."""
+        ids = list(case_ids)
+        for known, numbers in self._recent:
+            if known == ids:
+                return numbers
+        numbers = np.fromiter(map(self._numbers.__getitem__, ids), np.intp)
+        self._recent.append((ids, numbers))
+        return numbers
+
     def of_cases(self, case_ids: Iterable[str]) -> Mask:
         chosen = np.zeros(len(self._numbers), dtype=bool)
-        chosen[list(map(self._numbers.__getitem__, case_ids))] = True
+        chosen[self.numbers(case_ids)] = True
         found: Mask = chosen[self.case]
         return found
 
@@ -99,8 +111,12 @@ class TrialColumns:
     def case_means(self, values: Floats) -> Floats:
         """Of the known values, for each case by its number. They are exact, so the trials' order changes none."""
         known = ~np.isnan(values)
-        listed = np.where(known, values, 0.0).tolist()
-        sums = np.array([fsum(listed[a:b]) for a, b in pairwise(self._ends)])
+        terms = np.where(known, values, 0.0)
+        if ((terms == 0) | (terms == 1)).all():
+            sums = np.bincount(self.case, terms, len(self._numbers))
+        else:
+            listed = terms.tolist()
+            sums = np.array([fsum(listed[a:b]) for a, b in pairwise(self._ends)])
         counts = np.bincount(self.case[known], minlength=len(sums))
         means: Floats = np.divide(sums, counts, out=np.full(len(sums), np.nan), where=counts > 0)
         return means
@@ -111,10 +127,6 @@ class TrialColumns:
         if key not in self._read:
             self._read[key] = self.case_means(np.where(self.errored, np.nan, self.read(cost_of)))
         return self._read[key]
-
-    def by_id(self, means: Floats) -> dict[str, float | None]:
-        listed = np.where(np.isnan(means), None, means).tolist()  # type: ignore[call-overload]
-        return dict(zip(self.by_case, listed, strict=True))
 
 
 _IN_USE: WeakValueDictionary[tuple[int, ...], TrialColumns] = WeakValueDictionary()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from niki_ablate.core.errors import AblateError
-from niki_ablate.core.hashing import digest
+from niki_ablate.core.hashing import digest, digest_flat
 from niki_ablate.core.metrics import Measures, Metric
 from niki_ablate.core.records import Budget, Choice, Claim, Notice, Table, Traits
 from niki_ablate.evidence import format1, niki_fields, scales, whole_numbers
@@ -29,7 +29,7 @@ def arm_hash(config: Table, identity_hash: str) -> str:
 
 def trial_id(arm: str, case: str | None, repetition: int, seed: int) -> str:
     """From the arm's and the case's hash, so that anyone can derive it again from a manifest."""
-    return digest([arm, case, repetition, seed])[:24]
+    return digest_flat(arm, case, repetition, seed)[:24]
 
 
 def content_hash(document: Table) -> str:
@@ -60,12 +60,13 @@ def _config_as_written(document: Table) -> Table:
 
 def to_document(manifest: Manifest) -> dict[str, Any]:
     """The manifest's JSON, with every figure and hash derived from its trials, cases and config."""
-    document = unsealed(manifest)
+    rows = sorted(manifest.trials, key=lambda row: (row.case_id, row.repetition))
+    document = without_trials(manifest) | {"trials": [_row_to_json(row, manifest) for row in rows]}
     return document | {"content_hash": content_hash(document)}
 
 
-def unsealed(manifest: Manifest) -> dict[str, Any]:
-    """The same without the hash of the whole."""
+def without_trials(manifest: Manifest) -> dict[str, Any]:
+    """The same without the trials' rows and the hash of the whole."""
     design = manifest.design
     assert design, "only our own runs are written as manifests"
     unit = "cpu_seconds" if manifest.traits.compares_cpu else "usd"
@@ -124,10 +125,6 @@ def unsealed(manifest: Manifest) -> dict[str, Any]:
             },
         },
         "cases": [_case_to_json(manifest.cases[case_id]) for case_id in sorted(manifest.cases)],
-        "trials": [
-            _row_to_json(row, manifest)
-            for row in sorted(manifest.trials, key=lambda row: (row.case_id, row.repetition))
-        ],
     }
 
 

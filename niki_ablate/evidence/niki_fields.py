@@ -8,6 +8,8 @@ from niki_ablate.evidence import format1
 from niki_ablate.evidence.figures import ArmFigures
 from niki_ablate.evidence.model import Manifest
 
+OF_TRIAL = ("caught", *format1.FLAGS, "timed_out")
+
 
 def header(manifest: Manifest, overall: ArmFigures) -> dict[str, Any]:
     """A score is no catch rate, so those fields are null for it."""
@@ -49,6 +51,10 @@ def manifest_fields(stated: Table) -> dict[str, Any]:
 
 def trial(manifest: Manifest, outcome: Outcome) -> dict[str, Any]:
     """What a trial's row repeats of its status and metrics, for programs that read format 1's keys."""
-    flags = {name: bool(outcome.metrics[name]) for name in format1.FLAGS if name in outcome.metrics}
-    caught = {"caught": outcome.caught} if manifest.primary in PASS_NAMES or manifest.has("caught") else {}
-    return caught | flags | ({"timed_out": True} if outcome.timed_out else {})
+    row: dict[str, Any] = {}
+    if manifest.primary in PASS_NAMES or manifest.has("caught"):
+        row["caught"] = outcome.caught
+    for name in format1.FLAGS:
+        if name in outcome.metrics:
+            row[name] = bool(outcome.metrics[name])
+    return row | {"timed_out": True} if outcome.timed_out else row

@@ -16,7 +16,7 @@ _OPTIONAL = tuple(f.name for f in dataclasses.fields(Outcome) if f.name not in (
 _AMOUNTS = ("cost_usd", "spend_usd", "input_tokens", "output_tokens", "cpu_seconds", "duration_seconds")
 _STORED = frozenset((*_ALWAYS, *_OPTIONAL))
 _NUMBER, _SCALAR = (int, float), (int, float, str)
-_optional_values = attrgetter(*_OPTIONAL)
+_optional_values, _amounts = attrgetter(*_OPTIONAL), attrgetter(*_AMOUNTS)
 
 
 def outcome_to_json(outcome: Outcome) -> dict[str, Any]:
@@ -24,10 +24,8 @@ def outcome_to_json(outcome: Outcome) -> dict[str, Any]:
     metrics = dict(sorted(outcome.metrics.items()))
     data: dict[str, Any] = {"status": str(outcome.status), "metrics": metrics, "cost_usd": outcome.cost_usd}
     for name, value in zip(_OPTIONAL, _optional_values(outcome), strict=False):
-        if value:
+        if value is not None and (value or isinstance(value, _SCALAR)):
             data[name] = list(value) if isinstance(value, tuple) else value
-        elif value is not None and isinstance(value, _SCALAR):
-            data[name] = value
     if outcome.findings:
         data["findings"] = [
             {key: value for key, value in dataclasses.asdict(finding).items() if value is not None}
@@ -88,7 +86,6 @@ def check_outcome(outcome: Outcome) -> None:
             raise ValueError(f"{name} is {excerpts.head(repr(value), 200)}, not true or false")
         if not is_metric(value):
             raise ValueError(f"{name} is {excerpts.head(repr(value), 200)}, not a finite number")
-    for name in _AMOUNTS:
-        amount = getattr(outcome, name)
+    for name, amount in zip(_AMOUNTS, _amounts(outcome), strict=False):
         if amount is not None and not (type(amount) in _NUMBER and 0 <= amount < 1e18):
             raise ValueError(f"{name} is {amount!r}, not a number of 0 or more")

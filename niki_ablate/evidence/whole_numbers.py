@@ -15,18 +15,20 @@ Place = tuple[str, int]
 
 def as_floats(data: Any) -> Any:
     """JSON data in which equal numbers are written alike."""
+    if isinstance(data, float):
+        return data + 0.0  # -0.0 becomes 0.0
+    if type(data) is int:
+        return float(
+            data if abs(data) < 1e308 else str(data)
+        )  # past the largest float it is infinite, as in any reader
     if isinstance(data, dict):
         return {
             key if isinstance(key, str) else json.dumps(key): item
-            if type(item) in _NO_NUMBERS
+            if type(item) in _NO_NUMBERS or (type(item) is float and item)
             else as_floats(item)
             for key, item in data.items()
         }
-    if isinstance(data, list | tuple):
-        return list(map(as_floats, data))
-    if type(data) is int:
-        return float(str(data))  # past the largest float it is infinite, as in any reader
-    return data + 0.0 if isinstance(data, float) else data  # -0.0 becomes 0.0
+    return list(map(as_floats, data)) if isinstance(data, list | tuple) else data
 
 
 def as_written(

@@ -8,11 +8,11 @@ pseudo-units from the data.
 
 import builtins
 import math
-import runpy
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from importlib.util import find_spec, module_from_spec
 from statistics import NormalDist
 from types import SimpleNamespace
 from typing import Any
@@ -238,5 +238,8 @@ def _bootstrapped() -> Any:
         no_scipy = SimpleNamespace(sparse=SimpleNamespace(csr_matrix=()))
         return no_scipy if name == "scipy.sparse" else __import__(name, *rest)
 
-    given = {"__builtins__": vars(builtins) | {"__import__": load}}
-    return runpy.run_module("bootstrapped.bootstrap", given)["bootstrap"]
+    spec: Any = find_spec("bootstrapped.bootstrap")
+    module = module_from_spec(spec)  # a copy of our own, so that others who import it get it unchanged
+    vars(module)["__builtins__"] = vars(builtins) | {"__import__": load}
+    spec.loader.exec_module(module)
+    return module.bootstrap

@@ -5,7 +5,7 @@ An expansion holds only for a sum of many comparable terms. `benchmarks/closed_f
 
 import math
 from collections.abc import Callable
-from statistics import NormalDist
+from statistics import NormalDist, median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,5 +88,5 @@ def sign_flip_p(steps: Floats, observed: float) -> float:
     if fourth > 1 / _FEWEST_STEPS:
         raise FewTerms
     # Less a typical step, since equal steps give sums two apart. For unequal ones that errs toward caution.
-    z = max(0.0, observed - float(np.median(steps))) / spread
+    z = max(0.0, observed - median(steps.tolist())) / spread
     return math.erfc((z + fourth * (z**3 - 3 * z) / 12) / math.sqrt(2))

@@ -38,14 +38,18 @@ def sign_flip_p(differences: Floats) -> float:
         total > _EXACT_WORK / 100
     ):
         return _simulated_p({step / scale: count for step, count in cases.items()}, abs(observed) / scale)
-    law = np.ones(1)  # of the sum of the steps that point up
+    law, least = (
+        np.ones(1),
+        0,
+    )  # of the sum of the steps that point up, from its least value that is not lost to rounding
     for step, count in sorted(cases.items()):
         grown = np.zeros(len(law) + step * count)
         for ups, chance in enumerate(_fair_coin(count)):
             if chance:
                 grown[ups * step : ups * step + len(law)] += chance * law
-        law = grown
-    return min(1.0, 2 * float(law[: (total - abs(observed)) // 2 + 1].sum()))
+        first, last = np.flatnonzero(grown)[[0, -1]]
+        law, least = grown[first : last + 1], least + int(first)
+    return min(1.0, 2 * float(law[: max(0, (total - abs(observed)) // 2 + 1 - least)].sum()))
 
 
 def score_p(differences: Floats) -> float:
@@ -58,7 +62,8 @@ def score_p(differences: Floats) -> float:
     if len(steps) <= _COUNTED_UNITS:
         return float(np.mean(np.abs(_signed_sums(steps)) >= observed))
     if all(
-        abs(Fraction(step).limit_denominator(_SMALL_DENOMINATOR) - step) < 1e-13 for step in np.unique(steps)
+        abs(Fraction(step).limit_denominator(_SMALL_DENOMINATOR) - step) < 1e-13
+        for step in set(steps.tolist())
     ):
         return sign_flip_p(scaled)
     if len(steps) >= closed_form.MANY_UNITS:

@@ -4,11 +4,15 @@ That library takes a tenth of a millisecond for each of a manifest's rows, and l
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from itertools import chain, repeat
+from operator import ge, gt, le, lt
 from typing import Any
 
 Check = Callable[[Any], bool]
+CheckAll = Callable[[Sequence[Any]], bool]
+"""Rules take many values at once, such as one field of every row, which is several times faster."""
 Load = Callable[[str], Any]
 
 _TYPES: Mapping[str, tuple[type, ...]] = {
@@ -21,10 +25,10 @@ _TYPES: Mapping[str, tuple[type, ...]] = {
     "object": (dict,),
 }
 _BOUNDS: Mapping[str, tuple[str, Callable[[Any, Any], Any]]] = {
-    "minimum": ("number", lambda value, limit: value >= limit),
-    "maximum": ("number", lambda value, limit: value <= limit),
-    "exclusiveMinimum": ("number", lambda value, limit: value > limit),
-    "exclusiveMaximum": ("number", lambda value, limit: value < limit),
+    "minimum": ("number", ge),
+    "maximum": ("number", le),
+    "exclusiveMinimum": ("number", gt),
+    "exclusiveMaximum": ("number", lt),
     "minLength": ("string", lambda value, limit: len(value) >= limit),
     "maxLength": ("string", lambda value, limit: len(value) <= limit),
     "minItems": ("array", lambda value, limit: len(value) >= limit),
@@ -32,7 +36,6 @@ _BOUNDS: Mapping[str, tuple[str, Callable[[Any, Any], Any]]] = {
     "minProperties": ("object", lambda value, limit: len(value) >= limit),
     "maxProperties": ("object", lambda value, limit: len(value) <= limit),
     "pattern": ("string", lambda value, pattern: re.search(pattern, value)),
-    "required": ("object", lambda value, names: all(map(value.__contains__, names))),
 }
 _REFERENCE = re.compile(r"([\w.-]+\.schema\.json)?(#(/[A-Za-z$][\w-]*)+)?")
 _NO_RULES = {"type", "description", "title", "$schema", "$defs"}
@@ -43,21 +46,24 @@ def plainly_fits(schema: Any, root: Any = None, load: Load | None = None) -> Che
 
     `root` is the document that holds the schema, and `load` gives another by its file name.
     """
+    all_fit = _all_fit(schema, root or schema, load)
+    return lambda value: all_fit([value])
+
+
+def _all_fit(schema: Any, root: Any, load: Load | None) -> CheckAll:
     if isinstance(schema, bool):
-        return lambda _: schema
+        return lambda values: schema or not values
     types, keys = _types(schema), schema.keys() - _NO_RULES
     keys -= {"additionalProperties"} if "properties" in keys else set()  # one rule covers both
-    rules = [_rule(key, schema, root or schema, load) for key in keys]
+    rules = [_rule(key, schema, root, load) for key in keys]
+    return lambda values: (
+        not values or (types.issuperset(map(type, values)) and all(rule(values) for rule in rules))
+    )
 
-    def fits(value: Any) -> bool:
-        if type(value) not in types:
-            return False
-        for rule in rules:  # noqa: SIM110 - a generator would take most of the time
-            if not rule(value):
-                return False
-        return True
 
-    return fits
+def _only(kind: str, values: Sequence[Any]) -> list[Any]:
+    types = _TYPES[kind]
+    return [value for value in values if type(value) in types]
 
 
 def _types(schema: Mapping[str, Any]) -> set[type]:
@@ -65,56 +71,62 @@ def _types(schema: Mapping[str, Any]) -> set[type]:
     return {each for name in ([named] if isinstance(named, str) else named) for each in _TYPES[name]}
 
 
-def _rule(key: str, schema: Mapping[str, Any], root: Any, load: Load | None) -> Check:
+def _rule(key: str, schema: Mapping[str, Any], root: Any, load: Load | None) -> CheckAll:
     given = schema[key]
     if key in _BOUNDS:
-        types, holds = _TYPES[_BOUNDS[key][0]], _BOUNDS[key][1]
-        return lambda value: type(value) not in types or holds(value, given)
+        kind, holds = _BOUNDS[key]
+        return lambda values: all(map(holds, _only(kind, values), repeat(given)))
+    if key == "required":
+        return lambda values: all(map(ge, map(dict.keys, _only("object", values)), repeat({*given})))
     if key in ("enum", "const"):
-        allowed = [(type(each), each) for each in (given if key == "enum" else [given])]
-        return lambda value: type(value) not in (list, dict) and (type(value), value) in allowed
+        allowed = [
+            (type(each), each)
+            for each in (given if key == "enum" else [given])
+            if not isinstance(each, list | dict)
+        ]
+        return lambda values: all(map(allowed.__contains__, zip(map(type, values), values, strict=True)))
     if key in ("items", "propertyNames"):
-        kind, fits = list if key == "items" else dict, plainly_fits(given, root, load)
-        return lambda value: type(value) is not kind or all(map(fits, value))
+        kind, fit = "array" if key == "items" else "object", _all_fit(given, root, load)
+        return lambda values: fit([*chain.from_iterable(_only(kind, values))])
     if key == "properties" or (key == "additionalProperties" and "properties" not in schema):
         return _of_properties(schema, root, load)
     if key == "not" and isinstance(given, dict) and given.keys() == {"pattern"}:
-        return lambda value: type(value) is str and not re.search(given["pattern"], value)
+        return lambda values: all(
+            type(each) is str and not re.search(given["pattern"], each) for each in values
+        )
     if key == "anyOf":
-        choices = [plainly_fits(each, root, load) for each in given]
-        return lambda value: any(fits(value) for fits in choices)
+        choices = [_all_fit(each, root, load) for each in given]
+        return lambda values: all(any(fit([each]) for fit in choices) for each in values)
     if key in ("if", "then", "else") and schema.get("if") == {"type": "array"}:
-        fits = plainly_fits(True if key == "if" else given, root, load)
-        return lambda value: (type(value) is list) != (key == "then") or fits(value)
+        fit = _all_fit(True if key == "if" else given, root, load)
+        return lambda values: fit([each for each in values if (type(each) is list) == (key == "then")])
     if key == "$ref" and load and _REFERENCE.fullmatch(given):
         target = cache(lambda: _referred(given, root, load))
-        return lambda value: target()(value)
+        return lambda values: target()(values)
     return lambda _: False
 
 
-def _of_properties(schema: Mapping[str, Any], root: Any, load: Load | None) -> Check:
-    named = schema.get("properties", {})
-    checks = {name: plainly_fits(each, root, load) for name, each in named.items()}
-    other = plainly_fits(schema.get("additionalProperties", True), root, load)
-    only_typed = {
-        (name, kind)
-        for name, each in named.items()
-        if isinstance(each, dict) and each.keys() <= _NO_RULES
-        for kind in _types(each)
-    }
+def _of_properties(schema: Mapping[str, Any], root: Any, load: Load | None) -> CheckAll:
+    checks = {name: _all_fit(each, root, load) for name, each in schema.get("properties", {}).items()}
+    other = _all_fit(schema.get("additionalProperties", True), root, load)
 
-    def fits(value: Any) -> bool:
-        for name, item in value.items() if type(value) is dict else ():
-            if (name, type(item)) not in only_typed and not checks.get(name, other)(item):
-                return False
-        return True
+    def fit(values: Sequence[Any]) -> bool:
+        tables = _only("object", values)
+        names = set(chain.from_iterable(tables))
+        if (unnamed := names - checks.keys()) and not other(
+            [item for table in tables for name, item in table.items() if name in unnamed]
+        ):
+            return False
+        return all(
+            checks[name]([table[name] for table in tables if name in table]) for name in names - unnamed
+        )
 
-    return fits
+    return fit
 
 
-def _referred(reference: str, root: Any, load: Load) -> Check:
+def _referred(reference: str, root: Any, load: Load) -> CheckAll:
     file_name, _, pointer = reference.partition("#")
     schema = root = load(file_name) if file_name else root
     for step in pointer.split("/")[1:]:
         schema = schema[step]
-    return plainly_fits(schema, root, load)
+    return _all_fit(schema, root, load)

@@ -31,10 +31,13 @@ def books(ws):
     )
 
 
-def test_an_adaptive_cluster_grows_from_nothing_replaces_a_killed_worker_and_shrinks(ws, machines, tmp_path):
+def test_an_adaptive_cluster_grows_from_nothing_replaces_a_killed_worker_and_shrinks(
+    ws, machines, tmp_path_factory
+):
+    folder = tmp_path_factory.mktemp("c")  # short, because the path of a socket in it is limited
     write_ablation(ws, cases=2)
     with (
-        contextlib.closing(Cluster(tmp_path, machines, adaptive=True)) as cluster,
+        contextlib.closing(Cluster(folder, machines, adaptive=True)) as cluster,
         cluster.client() as client,
     ):
         cluster.hold([0, 1])

@@ -53,6 +53,18 @@ def test_it_agrees_with_jsonschema_on_every_change_to_a_row(kind):
     assert [each for each in (*changed, *shortened, *VALUES) if fits(each) != validator.is_valid(each)] == []
 
 
+@pytest.mark.parametrize("kind", ROWS)
+def test_one_bad_row_among_good_ones_is_never_passed(kind):
+    schema, row = schemas.load("eval-manifest")["properties"][kind], ROWS[kind]
+    changed = [
+        row | {name: value} for name in [*schema["items"]["properties"], "unknown"] for value in VALUES
+    ]
+    shortened = [{name: value for name, value in row.items() if name != gone} for gone in row]
+    fits, fits_alone = plainly_fits(schema), plainly_fits(schema["items"])
+    for each in (*changed, *shortened, *VALUES):
+        assert fits([row, each, row]) == fits_alone(each), each
+
+
 def test_nothing_plainly_fits_an_unknown_keyword():
     assert not plainly_fits({"type": "integer", "minimum": 0, "multipleOf": 3})(3)
 
