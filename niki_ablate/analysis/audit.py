@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from niki_ablate.evidence.model import Manifest, TrialRow
 from niki_ablate.system import files
 
 _MOST_SHOWN = 5
+_KEY = attrgetter("case_id", "repetition")
 _HASH_MEANINGS = {
     "config_hash": "the config is not the one that ran",
     "dataset_hash": "the list of cases was changed",
@@ -82,9 +84,11 @@ def _trial_problems(manifest: Manifest, *, claims_complete: bool) -> Iterator[st
         if row.id != trial_id(arm, manifest.cases[row.case_id].hash, row.repetition, design.seed)
     ]:
         yield f"trial ids do not belong to this config, case and seed: {some(foreign, 3)}"
-    present = {(row.case_id, row.repetition) for row in manifest.trials}
-    planned = set(itertools.product(manifest.cases, range(1, design.repetitions + 1)))
-    if claims_complete and (missing := planned - present):
+    planned = range(1, design.repetitions + 1)
+    if claims_complete and sum(row.repetition in planned for row in manifest.trials) < len(
+        manifest.cases
+    ) * len(planned):
+        missing = set(itertools.product(manifest.cases, planned)) - set(map(_KEY, manifest.trials))
         yield f"trials are missing: {some(f'{case} repetition {n}' for case, n in missing)}"
 
 
@@ -98,8 +102,8 @@ def audit_arms(arms: Sequence[Manifest]) -> Iterator[str]:
         for name in ("measures", "method"):
             if getattr(arm, name) != getattr(reference, name):
                 yield f"the {name} of {reference.arm} and {arm.arm} differ"
-        keys = [{(row.case_id, row.repetition) for row in each.trials} for each in (reference, arm)]
-        if unpaired := keys[0] ^ keys[1]:
+        ours, theirs = (list(map(_KEY, each.trials)) for each in (reference, arm))
+        if ours != theirs and (unpaired := {*ours} ^ {*theirs}):
             yield f"only one of {reference.arm} and {arm.arm} has: {some(f'{c} repetition {n}' for c, n in unpaired)}"
 
 

@@ -15,10 +15,9 @@ def digest(value: object) -> str:
     return hashlib.sha256(_encode(value).encode()).hexdigest()
 
 
-def digest_flat(*values: object) -> str:
-    """As `digest` of their list, and several times as fast for a few texts and whole numbers."""
-    text = ",".join([str(each) if type(each) is int else _encode(each) for each in values])
-    return hashlib.sha256(f"[{text}]".encode()).hexdigest()
+def trial_digest(arm: str, case: str | None, repetition: int, seed: int) -> str:
+    """`digest` of the four as a list, without the encoder that would take most of the time."""
+    return hashlib.sha256(f"[{_encode(arm)},{_encode(case)},{repetition},{seed}]".encode()).hexdigest()
 
 
 def fields(record: object, *names: str) -> dict[str, object]:
@@ -46,9 +45,9 @@ def walk(folder: Path) -> Iterator[Path]:
 
 def trial_seed(run_seed: int, case_id: str, repetition: int) -> int:
     """The same for every arm, and small enough for any API that takes a seed."""
-    return int(digest_flat(run_seed, case_id, repetition)[:8], 16) >> 1
+    return int(digest([run_seed, case_id, repetition])[:8], 16) >> 1
 
 
 def case_rank(run_seed: int, case_id: str) -> str:
     """Sorts cases into the run's random order. Adding or removing a case moves no other."""
-    return digest_flat("order", run_seed, case_id)
+    return digest(["order", run_seed, case_id])

@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
 from math import fsum
-from operator import attrgetter
+from operator import attrgetter, is_not
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -76,7 +76,7 @@ class TrialColumns:
         return self._read[metric]
 
     def _any_has(self, field: str) -> bool:
-        return list(map(attrgetter(field), self._outcomes)).count(None) < len(self._outcomes)
+        return any(map(is_not, map(attrgetter(field), self._outcomes), repeat(None)))
 
     def having(self, field: str) -> Mask:
         """The trials in which a field of the outcome, such as `failure`, is not empty."""

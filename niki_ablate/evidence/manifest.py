@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from niki_ablate.core.errors import AblateError
-from niki_ablate.core.hashing import digest, digest_flat
+from niki_ablate.core.hashing import digest, trial_digest
 from niki_ablate.core.metrics import Measures, Metric
 from niki_ablate.core.records import Budget, Choice, Claim, Notice, Table, Traits
 from niki_ablate.evidence import format1, niki_fields, scales, whole_numbers
@@ -29,7 +29,7 @@ def arm_hash(config: Table, identity_hash: str) -> str:
 
 def trial_id(arm: str, case: str | None, repetition: int, seed: int) -> str:
     """From the arm's and the case's hash, so that anyone can derive it again from a manifest."""
-    return digest_flat(arm, case, repetition, seed)[:24]
+    return trial_digest(arm, case, repetition, seed)[:24]
 
 
 def content_hash(document: Table) -> str:

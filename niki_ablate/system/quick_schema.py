@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import chain, repeat
-from operator import ge, gt, le, lt
+from operator import ge, gt, itemgetter, le, lt
 from typing import Any
 
 Check = Callable[[Any], bool]
@@ -61,9 +61,9 @@ def _all_fit(schema: Any, root: Any, load: Load | None) -> CheckAll:
     )
 
 
-def _only(kind: str, values: Sequence[Any]) -> list[Any]:
-    types = _TYPES[kind]
-    return [value for value in values if type(value) in types]
+def _only(kind: str, values: Sequence[Any]) -> Sequence[Any]:
+    types = {*_TYPES[kind]}
+    return values if types.issuperset(map(type, values)) else [each for each in values if type(each) in types]
 
 
 def _types(schema: Mapping[str, Any]) -> set[type]:
@@ -112,16 +112,21 @@ def _of_properties(schema: Mapping[str, Any], root: Any, load: Load | None) -> C
 
     def fit(values: Sequence[Any]) -> bool:
         tables = _only("object", values)
-        names = set(chain.from_iterable(tables))
+        names: set[str] = set().union(*tables)
         if (unnamed := names - checks.keys()) and not other(
             [item for table in tables for name, item in table.items() if name in unnamed]
         ):
             return False
-        return all(
-            checks[name]([table[name] for table in tables if name in table]) for name in names - unnamed
-        )
+        return all(checks[name](_column(tables, name)) for name in names - unnamed)
 
     return fit
+
+
+def _column(tables: Sequence[Mapping[str, Any]], name: str) -> list[Any]:
+    try:
+        return list(map(itemgetter(name), tables))
+    except KeyError:
+        return [table[name] for table in tables if name in table]
 
 
 def _referred(reference: str, root: Any, load: Load) -> CheckAll:
