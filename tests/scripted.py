@@ -7,7 +7,7 @@ from textwrap import dedent, indent
 DEFAULT = 'return {"caught": seed % 10 < config["skill"], "cost_usd": config["skill"] / 100}'
 
 FUNCTION = """
-import asyncio, json, os, signal, subprocess, sys, time
+import {modules}
 
 {kind} trial(config, case, repetition, seed):
     with open({log!r}, "a") as log:
@@ -16,8 +16,8 @@ import asyncio, json, os, signal, subprocess, sys, time
 {body}
 
 if __name__ == "__main__":
-    import tomllib
-    config, case = tomllib.load(open(sys.argv[1], "rb")), json.load(open(sys.argv[2]))
+    config, case = {{}}, json.load(open(sys.argv[2]))
+    exec(open(sys.argv[1]).read(), config)  # these configs are Python too, and tomllib is slow to load
     print(json.dumps(trial(config, case, int(sys.argv[3]), int(sys.argv[4]))))
 """
 
@@ -31,7 +31,16 @@ def ablation(ws, body=DEFAULT, *, name="abl", harness="python", cases=6, skills=
         cases = [{"id": f"c{n:02}", "difficulty": ("easy", "hard")[n % 2]} for n in range(cases)]
     ws.write(f"{name}/cases.jsonl", "".join(json.dumps(case) + "\n" for case in cases))
     kind = "async def" if harness == "async" else "def"
-    source = FUNCTION.format(kind=kind, log=str(ws.path / "calls.log"), body=indent(dedent(body), "    "))
+    modules = [
+        "json, os, sys, time",
+        *(name for name in ("asyncio", "signal", "subprocess") if f"{name}." in body),
+    ]
+    source = FUNCTION.format(
+        modules=", ".join(modules),
+        kind=kind,
+        log=str(ws.path / "calls.log"),
+        body=indent(dedent(body), "    "),
+    )
     ws.write(f"{name}/trial.py", source)
     lines = [
         f'dimension = "{"skill" if len(set(skills)) > 1 else "none"}"',

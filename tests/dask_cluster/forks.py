@@ -1,7 +1,4 @@
-"""Starts Python code as a fork of a process that has already imported Dask, which is most of a start's time.
-
-As in `tests.warm_start`, but for processes that a test signals while they run.
-"""
+"""Starts Python code as a fork of a process that has already imported Dask, which is most of a start's time."""
 
 import contextlib
 import gc

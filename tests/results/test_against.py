@@ -162,7 +162,7 @@ def test_a_run_that_failed_the_gate_does_not_replace_committed_evidence(ws):
     regress(ws)
     gate = ("run", "abl", "--against", "manifests/abl", "--fail-on", "worse")
     assert "several-earlier-runs" not in codes(ws.json(*gate, code=1))
-    edit(ws, "abl/trial.py", "import asyncio", "# a comment\nimport asyncio")
+    edit(ws, "abl/trial.py", "import json", "# a comment\nimport json")
     result = ws.json(*gate, code=1)
     assert means(result) == [0.8, 0.2] and trusted.name in message(result, "several-earlier-runs")
 
