@@ -5,8 +5,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import measure
-from niki_ablate.report.text import table
+from benchmarks.measure import add_versions, in_turns
 
 
 def write_arm(path: Path, cases: int, rate: float) -> None:
@@ -24,17 +23,14 @@ def write_arm(path: Path, cases: int, rate: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", type=int, nargs="*", default=[5_000, 50_000], metavar="CASES")
-    parser.add_argument("--against", type=Path, metavar="DIR", help="a checkout of another version")
+    add_versions(parser)
     given = parser.parse_args()
-    rows = []
     for cases in given.sizes:
         with tempfile.TemporaryDirectory() as scratch:
             write_arm(Path(scratch, "a.csv"), cases, 0.80)
             write_arm(Path(scratch, "b.csv"), cases, 0.78)
-            for checkout in dict.fromkeys((None, given.against)):
-                used = measure(Path(scratch), "compare", "a.csv", "b.csv", checkout=checkout)
-                rows.append([checkout or "this one", f"{cases:,} × 3", *used.cells()])
-    print(table(["version", "cases × repetitions per arm", "wall", "CPU", "peak memory"], rows, "markdown"))
+            folders = dict.fromkeys((None, given.against), Path(scratch))
+            print(f"{cases:,} cases × 3\n{in_turns(folders, given.runs, 'compare', 'a.csv', 'b.csv')}")
 
 
 if __name__ == "__main__":

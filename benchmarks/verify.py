@@ -8,8 +8,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import measure
-from niki_ablate.report.text import table
+from benchmarks.measure import add_versions, in_turns, measure
 
 _FILES = {
     "a.toml": "rate = 0.80\n",
@@ -36,7 +35,7 @@ async def trial(config, case, repetition, seed):
 
 def write_run(folder: Path, cases: int, checkout: Path | None) -> None:
     """Two arms, three strata and three repetitions, with the evidence in `out`."""
-    (folder / "ablation").mkdir()
+    (folder / "ablation").mkdir(parents=True)
     for name, text in _FILES.items():
         (folder / "ablation" / name).write_text(text)
     lines = (
@@ -49,15 +48,13 @@ def write_run(folder: Path, cases: int, checkout: Path | None) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=int, nargs="?", default=6_000)
-    parser.add_argument("--against", type=Path, metavar="DIR", help="a checkout of another version")
+    add_versions(parser)
     given = parser.parse_args()
-    rows = []
-    for checkout in dict.fromkeys((None, given.against)):
-        with tempfile.TemporaryDirectory() as scratch:
-            write_run(Path(scratch), given.cases, checkout)
-            used = measure(Path(scratch), "verify", "out", checkout=checkout)
-        rows.append([checkout or "this one", f"{given.cases:,} × 3", *used.cells()])
-    print(table(["version", "cases × repetitions per arm", "wall", "CPU", "peak memory"], rows, "markdown"))
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = {checkout: Path(scratch, str(n)) for n, checkout in enumerate((None, given.against))}
+        for checkout, folder in folders.items():
+            write_run(folder, given.cases, checkout)
+        print(f"{given.cases:,} cases × 3\n{in_turns(folders, given.runs, 'verify', 'out')}")
 
 
 if __name__ == "__main__":
