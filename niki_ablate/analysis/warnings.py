@@ -21,6 +21,7 @@ from niki_ablate.spec.guard import NO_DIMENSION, differences
 
 CEILING, FLOOR = 0.95, 0.05
 _ENOUGH_CASES = 3
+_NOTABLE_FEES = 0.1
 MANY_CASES = 20
 
 
@@ -216,6 +217,14 @@ def _about_costs(result: Comparison, pair: Pair) -> Iterator[Notice]:
                 f"Three cases carry {dearest / total:.0%} of the cost of {arm.arm}: "
                 f"{some(case.id for case, _, _ in ordered)}. Other such cases may not have been sampled, so "
                 "the cost ratio's interval is too narrow. Add cases, or cap what a trial may use.",
+            )
+        detailed = [row.outcome for row in pair.trials(arm, arm.columns.having("details"))]
+        fees = sum(outcome.details.get("billed_above_cost_usd", 0) for outcome in detailed)
+        if fees > _NOTABLE_FEES * (listed := sum(outcome.cost_usd or 0 for outcome in detailed)):
+            yield Notice(
+                "billed-above-cost",
+                f"The provider billed ${listed + fees:.4g} for calls of {arm.arm} whose tokens cost ${listed:.4g}. The "
+                "cost ratio leaves the rest out. If it is a fee, as for a web search, compare the spend as well.",
             )
     if result.cost_unit == "tokens":
         yield Notice(

@@ -103,7 +103,7 @@ class _Handler(BaseHTTPRequestHandler):
             answer = _responses(body, reply)
         else:
             assert self.path == "/v1/chat/completions"
-            answer = _openai(body, reply)
+            answer = _openai(body | {"model": self.server.answers_as or body["model"]}, reply)
         data = (json.dumps(answer) if reply.body is None else reply.body).encode()
         with contextlib.suppress(ConnectionError):
             self.send_response(reply.status)

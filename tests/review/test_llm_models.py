@@ -141,7 +141,7 @@ def test_a_reply_that_is_lost_on_its_way_counts_as_an_attempt_of_unknown_cost(ws
     server.script["review"] = [Reply(CATCH, dropped=True)]
     manifest = run_once(ws, cli, arm(*REVIEWER_ONLY))
     assert (len(server.requests), manifest["trials"][0]["attempts"]) == (4, 2)
-    assert (manifest["unpriced_attempts"], manifest["spend_usd"]) == (1, pytest.approx(0.007))
+    assert (manifest["unpriced_attempts"], manifest["spend_usd"]) == (1, pytest.approx(0.0105))
     assert manifest["trials"][0]["spend_is_partial"]
 
 
@@ -152,6 +152,7 @@ def test_a_reply_that_is_lost_on_its_way_counts_as_an_attempt_of_unknown_cost(ws
         ("openai", Reply(dropped=True), None, 0.007),
         ("openai", Reply(status=504), 0.014, 0.014),
         ("openrouter", Reply(body=error(502, "The host hung up.")), 0.014, 0.014),
+        ("openrouter", Reply(body=error(500, "The host failed.")), 0.014, 0.014),
         ("openrouter", Reply("", stop="error", usage=False), 0.014, 0.014),
     ],
 )
@@ -175,6 +176,35 @@ def test_the_cap_holds_back_a_trial_for_an_unanswered_request(ws, cli, server, r
     folder = study(ws, arm(*REVIEWER_ONLY, rounds=2), arms={"a": "a.toml"}, repetitions=4)
     cli("run", folder, "--max-spend", 0.022, "--jobs", 1, "--out", "out", code=3)
     assert server.steps.count("write") == trials  # each is known to cost $0.007
+
+
+@pytest.mark.parametrize("reply", [Reply(body=error(500, "Down.")), Reply("Looks good.", usage=False)])
+def test_the_cap_counts_the_calls_before_one_without_usage(ws, cli, server, reply):
+    dear = {"prompt_tokens": 1000, "completion_tokens": 40_000, "total_tokens": 41_000}
+    server.script = {"review": [CATCH]}
+    server.always = {"write": Reply({"files": []}, usage=dear), "review": reply}
+    server.script["write"] = [{"files": []}]
+    folder = study(ws, arm(*REVIEWER_ONLY), arms={"a": "a.toml"}, repetitions=6)
+    cli("run", folder, "--max-spend", 1, "--jobs", 1, "--out", "out", code=3)
+    assert server.steps.count("write") == 2  # $0.007, and $0.40 with as much again held back
+
+
+def test_a_failing_gateway_neither_hides_the_earlier_calls_nor_stops_a_capped_run(ws, cli, server):
+    server.script = {"review": [Reply(status=502)] * 5}
+    folder = study(ws, arm(*REVIEWER_ONLY), arms={"a": "a.toml"}, repetitions=3)
+    cli("run", folder, "--max-spend", 5, "--jobs", 1, "--out", "out")
+    manifest = ws.manifest("out", "a")
+    assert (manifest["spend_usd"], manifest["unpriced_attempts"]) == (pytest.approx(7 * 0.0035), 1)
+
+
+@pytest.mark.parametrize(
+    ("provider", "stop"),
+    [("openai", "error"), ("together", "error"), ("deepseek", "insufficient_system_resource")],
+)
+def test_a_reply_that_the_provider_broke_off_is_no_miss(tmp_path, server, provider, stop):
+    server.script = {"review": [Reply({"findings": []}, stop=stop)]}
+    with pytest.raises(TrialError, match=stop):
+        review(tmp_path, provider, "a-model")
 
 
 def test_scoring_again_counts_an_unanswered_request_once(ws, cli, server):
@@ -285,6 +315,22 @@ def test_a_bill_without_tokens_does_not_stand_in_for_a_list_price(tmp_path, serv
     server.always = {"write": Reply({"files": []}, cost=0.25), "review": Reply(CATCH, usage=uncounted)}
     outcome = review(tmp_path, "openrouter", "openai/gpt-4o")
     assert (outcome.cost_usd, outcome.spend_usd) == (None, 0.75)
+
+
+def test_a_variant_that_answers_under_its_base_models_name_costs_its_bill(tmp_path, server):
+    server.answers_as = "openai/gpt-4o"
+    server.always = {"write": Reply({"files": []}, cost=0.25), "review": Reply(CATCH, cost=0.125)}
+    assert review(tmp_path, "openrouter", "openai/gpt-4o:online").cost_usd == 0.375
+
+
+@pytest.mark.parametrize(("bill", "warns"), [(0.0036, False), (0.0235, True)])
+def test_a_fee_that_the_list_price_lacks_gets_a_warning(ws, cli, server, bill, warns):
+    server.always = {"write": Reply({"files": []}, cost=0.0035), "review": Reply(CATCH, cost=bill)}
+    a, b = (arm(*roles, provider="openrouter", model="openai/gpt-4o") for roles in (REVIEWER_ONLY, ["coder"]))
+    cli("run", study(ws, a, b), "--demo", "--out", "out")
+    warnings = json.loads((ws.path / "out/comparison.json").read_text())["warnings"]
+    said = [each["message"].split(". ")[0] for each in warnings if each["code"] == "billed-above-cost"]
+    assert said == ["The provider billed $0.027 for calls of a whose tokens cost $0.007"] * warns
 
 
 def test_a_comparison_of_bills_warns(ws, cli, server):

@@ -68,18 +68,16 @@ def test_a_long_wait_is_handed_to_the_runner(tmp_path, server, provider):
         (Reply(CATCH, cut_off=True), "cut off at 8192 tokens", 2),
         (Reply("Looks good to me!"), "not in the form", 2),
         (Reply({"findings": [{"claim": "Bad."}]}), "findings.0.blocking", 2),
-        (Reply(CATCH, dropped=True), "failed", None),
-        (Reply(body="<html>Gateway</html>"), "failed", None),
+        (Reply(CATCH, dropped=True), "failed", 1),
+        (Reply(body="<html>Gateway</html>"), "failed", 1),
     ],
 )
 def test_a_bad_reply_is_an_error_with_its_cost(tmp_path, server, provider, reply, message, paid_calls):
     server.script["review"] = [reply]
     with pytest.raises(TrialError, match=message) as caught:
         review(tmp_path, provider)
-    assert (caught.value.fatal, caught.value.spend_usd) == (
-        False,
-        paid_calls and dollars(provider, paid_calls),
-    )
+    assert (caught.value.fatal, caught.value.spend_usd) == (False, dollars(provider, paid_calls))
+    assert bool(caught.value.spend_is_partial) is (paid_calls == 1 or provider == "ollama")  # it has no price
     assert server.steps == ["write", "review"]
 
 
@@ -122,7 +120,10 @@ def test_a_slow_model_is_a_miss_of_unknown_cost(tmp_path, server):
     server.script["review"] = [Reply(CATCH, delay=100)]
     outcome = review(tmp_path, "openai", timeout=60)
     assert (outcome.caught, outcome.timed_out, outcome.cost_usd, outcome.tokens) == (False, True, None, None)
-    assert (outcome.paid_usd, outcome.details["roles"]["coder"]["cost_usd"]) == (None, dollars("openai", 1))
+    assert outcome.paid_usd == outcome.details["roles"]["coder"]["cost_usd"] == dollars("openai", 1)
+    assert outcome.spend_is_partial
+    server.script["write"] = [Reply(delay=100)]
+    assert review(tmp_path, "openai", timeout=60).paid_usd is None
 
 
 @every_provider

@@ -180,19 +180,20 @@ class LlmHarness(PipelineHarness):
             task = self.scorer().exercise(trial.case).task
             outcome = await self.judge(trial, ModelPlayers(reading.chain, caller, runner, task))
         except TrialError as error:
-            error.spend_usd = None if caller.unmetered else caller.spend_usd
+            error.spend_usd = caller.spend_usd
+            error.spend_is_partial = caller.may_have_paid_more or None
             error.raw = meter.transcript(calls)
             raise
         cost, paid = meter.total(call.cost_usd for call in calls), caller.spend_usd
+        if caller.has_unpriced_call and not outcome.timed_out:
+            paid = None  # answers come without a price, so a capped run must stop
         outcome = replace(
             outcome,
             models=tuple(sorted({call.model for call in calls})),
-            details={**outcome.details, "roles": meter.by_role(calls)},
+            details={**outcome.details, "roles": meter.by_role(calls), **meter.billed_above_cost(calls)},
             raw=meter.transcript(calls),
+            spend_is_partial=(paid is not None and caller.may_have_paid_more) or None,
         )
-        if caller.interrupted and outcome.timed_out:
-            return outcome
-        outcome = replace(outcome, spend_is_partial=caller.unmetered or None)
         if caller.interrupted or outcome.details.get("later_round") == Status.ERRORED:
             # The trial is unfinished, so its cost is unknown. Without any spend it would stop a capped run.
             return replace(outcome, spend_usd=paid)

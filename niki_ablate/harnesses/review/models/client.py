@@ -48,7 +48,17 @@ class Caller:
 
     @property
     def spend_usd(self) -> float | None:
-        return total([self.wasted_usd, *(call.spend_usd for call in self.calls)])
+        """What is known to be paid. Where that is nothing and more may be billed, it is unknown, not zero."""
+        paid = total([self.wasted_usd, *(call.spend_usd or 0.0 for call in self.calls)])
+        return None if self.may_have_paid_more and not paid else paid
+
+    @property
+    def may_have_paid_more(self) -> bool:
+        return self.unmetered or self.has_unpriced_call
+
+    @property
+    def has_unpriced_call(self) -> bool:
+        return any(call.spend_usd is None for call in self.calls)
 
     async def ask(
         self, stage: Stage, system: str, turns: Sequence[str], shape: type[R], schema: dict[str, Any]
@@ -105,12 +115,12 @@ class Caller:
                 billed = self._metered(stage, response, "").spend_usd
                 self.wasted_usd += billed or 0.0
                 self.unmetered |= billed is None
-                raise exceptions.ModelHTTPError(500, stage.model, "The model's host failed during the reply.")
+                raise exceptions.ModelHTTPError(503, stage.model, "The model's host failed during the reply.")
             except Exception as error:  # three SDKs, each with errors of its own for a broken reply
                 if limit.expired():
                     self.unmetered = self.interrupted = True
                     raise OutOfTime from None
-                self.unmetered |= failures.may_be_billed(error)
+                self.unmetered |= failures.may_be_billed(stage, error)
                 failure = failures.of_request(stage, endpoint, error)
                 if isinstance(failure, GaveUp):
                     raise failure from None

@@ -13,6 +13,7 @@ from niki_ablate.system.redact import MASK
 
 REFUSED, OVERFLOW = "refused", "context_overflow"
 _POLICY_CODES = ("content_filter", "content_policy_violation", "cyber_policy", "invalid_prompt")
+_BROKEN_OFF = ("error", "insufficient_system_resource")
 _UNSENT = ("ConnectError", "ConnectTimeout", "ClientConnectorError")
 _LOST_ON_THE_WAY = (408, 502, 504, 520, 524)
 """A gateway gave up on the model, which may have gone on to answer."""
@@ -33,7 +34,7 @@ def of_reply(
             f"The reply of {who} was cut off at {stage.max_tokens} tokens, any reasoning included. "
             "Raise max_tokens in all arms."
         )
-    if response.finish_reason == "error":
+    if response.finish_reason == "error" or details.get("finish_reason") in _BROKEN_OFF:
         return TrialError(
             f"The provider broke off the reply of {who}: {details.get('finish_reason', 'error')}."
         )
@@ -43,7 +44,8 @@ def of_reply(
 def of_request(stage: Stage, endpoint: Endpoint, error: Exception) -> GaveUp | TrialError:
     who = f"The request of the {stage.role} to {stage.provider} ({stage.model})"
     if not isinstance(error, exceptions.ModelHTTPError):
-        return TrialError(f"{who} failed: {type(error).__name__}: {_masked(str(error), endpoint)}")
+        cause = f"{type(error).__name__}: {_masked(str(error), endpoint)}"
+        return TrialError(f"{who} failed, or its reply could not be read: {cause}")
     body = _masked(
         error.body if isinstance(error.body, str) else json.dumps(error.body, default=str), endpoint
     )
@@ -70,13 +72,17 @@ def is_busy(error: Exception) -> bool:
     )
 
 
-def may_be_billed(error: BaseException) -> bool:
+def may_be_billed(stage: Stage, error: BaseException) -> bool:
     """Unless the provider turned the request down, or it never left. Each SDK wraps its HTTP library's error."""
     if isinstance(error, exceptions.ModelHTTPError):
-        return error.status_code in _LOST_ON_THE_WAY
+        # OpenRouter also reports a host that failed after it began as 500, inside HTTP 200.
+        return error.status_code in _LOST_ON_THE_WAY or (stage.provider, error.status_code) == (
+            "openrouter",
+            500,
+        )
     if isinstance(error, exceptions.UserError) or type(error).__name__ in _UNSENT:
         return False
-    return error.__cause__ is None or may_be_billed(error.__cause__)
+    return error.__cause__ is None or may_be_billed(stage, error.__cause__)
 
 
 def _masked(text: str, endpoint: Endpoint) -> str:

@@ -43,6 +43,14 @@ def by_role(calls: Sequence[ModelCall]) -> Table:
     }
 
 
+def billed_above_cost(calls: Sequence[ModelCall]) -> Table:
+    """Fees that no price per token holds, such as those for a web search."""
+    cost, billed = total(call.cost_usd for call in calls), total(call.spend_usd for call in calls)
+    if cost is None or billed is None or billed <= cost:
+        return {}
+    return {"billed_above_cost_usd": round(billed - cost, 10)}
+
+
 def transcript(calls: Sequence[ModelCall]) -> dict[str, str]:
     return {
         f"{number:02}-{call.role}.txt": f"{call.prompt}\n\n--- reply of {call.model} ---\n{call.reply}\n"

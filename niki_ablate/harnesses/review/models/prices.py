@@ -25,7 +25,8 @@ def dollars(stage: Stage, answered_by: str, usage: Any, own: Table) -> tuple[flo
         cost = float(usage.input_tokens * price["input"] + usage.output_tokens * price["output"]) / 1e6
         return cost, cost if billed is None else billed
     model = answered_by if _by_hour(stage.provider, answered_by) else stage.model
-    if not (hourly := _by_hour(stage.provider, model)):
+    hourly = _by_hour(stage.provider, model)
+    if not hourly or (billed is not None and not is_listed(stage, own)):  # `a:online` answers as `a`
         return billed, billed
     now = datetime.now(UTC)
     dearest = now.replace(hour=hourly.index(max(hourly)), minute=0)
