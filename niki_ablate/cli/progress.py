@@ -20,6 +20,7 @@ class TerminalListener(Listener):
         self._bar: rich.progress.Progress | None = None
         self._on_terminal = sys.stderr.isatty()
         self._began = self._shown = 0.0
+        self._latest: Progress | None = None
         self.lines = 0
         """Those printed so far, without a log's earlier progress."""
 
@@ -30,7 +31,7 @@ class TerminalListener(Listener):
         self.lines += say(f"warning: {message}")
 
     def progress(self, progress: Progress) -> None:
-        moment = time.monotonic()
+        moment, self._latest = time.monotonic(), progress
         if not self._began:
             self._began = self._shown = moment
             self._bar = _start_bar(progress.total) if self._on_terminal else None
@@ -40,10 +41,7 @@ class TerminalListener(Listener):
         ):
             return
         self._shown = moment
-        spent = spend(progress.spend_usd, progress.spend_is_partial)
-        parts = [f"{progress.done:,}/{progress.total:,} trials", f"spent {spent}"]
-        if progress.errors:
-            parts.append(f"{progress.errors:,} errored")
+        parts = _parts(progress)
         if 0 < progress.done < progress.total:
             left = (moment - self._began) * (progress.total / progress.done - 1)
             parts.append(f"{timedelta(seconds=round(left))} left")
@@ -60,6 +58,16 @@ class TerminalListener(Listener):
     def close(self) -> None:
         if self._bar:
             self._bar.stop()
+        if (
+            self._latest and 0 < self._latest.done < self._latest.total
+        ):  # a run that stops short has spent too
+            self.lines += say(" · ".join(_parts(self._latest)))
+
+
+def _parts(progress: Progress) -> list[str]:
+    spent = spend(progress.spend_usd, progress.spend_is_partial)
+    errors = [f"{progress.errors:,} errored"] if progress.errors else []
+    return [f"{progress.done:,}/{progress.total:,} trials", f"spent {spent}", *errors]
 
 
 def _start_bar(total: int) -> "rich.progress.Progress":

@@ -185,7 +185,8 @@ def test_the_cap_counts_the_calls_before_one_without_usage(ws, cli, server, repl
     server.always = {"write": Reply({"files": []}, usage=dear), "review": reply}
     server.script["write"] = [{"files": []}]
     folder = study(ws, arm(*REVIEWER_ONLY), arms={"a": "a.toml"}, repetitions=6)
-    cli("run", folder, "--max-spend", 1, "--jobs", 1, "--out", "out", code=3)
+    said = cli("run", folder, "--max-spend", 1, "--jobs", 1, "--out", "out", code=3)
+    assert "/6 trials · spent ≥ $0.41" in said
     assert server.steps.count("write") == 2  # $0.007, and $0.40 with as much again held back
 
 
