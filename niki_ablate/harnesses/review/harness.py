@@ -114,7 +114,7 @@ class PipelineHarness(Harness):
                     f"{reference.arm.path} and {variant.arm.path} differ only in what the "
                     f"{self.ablation.harness} harness does not play, so both would run alike:",
                     *(f"  {difference}" for difference in found),
-                    f"Vary a setting that it obeys (docs/harness-{self.ablation.harness}.md lists them), "
+                    "Vary a setting that it obeys (docs/harness-review.md lists them), "
                     "or choose another harness with --harness.",
                 ]
             )
