@@ -1,6 +1,5 @@
 """Trial and run ids are those of 0.1.0 on every harness. Another id would bill users for finished trials."""
 
-import importlib.metadata
 import os
 import platform
 import subprocess
@@ -69,7 +68,8 @@ def fixed_machine(ws, monkeypatch):
     monkeypatch.setattr(platform, "python_version", lambda: "3.11.7")
     monkeypatch.setattr(platform, "system", lambda: "Linux")
     monkeypatch.setattr(platform, "machine", lambda: "x86_64")
-    monkeypatch.setattr(importlib.metadata.Distribution, "version", "1.0")
+    for harness in ("offline", "llm"):
+        monkeypatch.setattr(f"niki_ablate.harnesses.review.{harness}.version", lambda _: "1.0")
     monkeypatch.setattr(programs, "_ask", lambda _: ("3.11.7", []))
     for name in [name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL")) or name == "REGION"]:
         monkeypatch.delenv(name)
