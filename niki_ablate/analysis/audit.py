@@ -4,20 +4,15 @@ import itertools
 import json
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from niki_ablate.core.errors import some
-from niki_ablate.core.records import Table
-from niki_ablate.evidence import niki_fields
-from niki_ablate.evidence.manifest import arm_hash, from_document, trial_id, validate, without_trials
-from niki_ablate.evidence.model import Manifest, TrialRow
+from niki_ablate.evidence.manifest import arm_hash, from_document, trial_id, unsealed, validate
+from niki_ablate.evidence.model import Manifest
 from niki_ablate.system import files
 
 _MOST_SHOWN = 5
-_KEY = attrgetter("case_id", "repetition")
 _HASH_MEANINGS = {
     "config_hash": "the config is not the one that ran",
     "dataset_hash": "the list of cases was changed",
@@ -50,9 +45,8 @@ def audited(path: Path) -> tuple[Manifest, list[str]]:
     validate(stored, path)
     derived = {
         key: value if value == stored.get(key) else json.loads(json.dumps(value))  # tuples become lists
-        for key, value in without_trials(manifest).items()
+        for key, value in unsealed(manifest).items()
     }
-    derived["trials"] = list(map(partial(_restated, manifest), stored["trials"], manifest.trials))
     problems = list(_trial_problems(manifest, claims_complete=stored["complete"]))
     figures = {key: value for key, value in stored.items() if key not in (*_HASH_MEANINGS, "schema_version")}
     problems += mismatches(figures, derived)
@@ -66,14 +60,6 @@ def audited(path: Path) -> tuple[Manifest, list[str]]:
     return manifest, [f"{path}: {problem}" for problem in problems]
 
 
-def _restated(manifest: Manifest, stored: Table, row: TrialRow) -> Table:
-    """A stored row, with what it repeats of its case and its outcome derived again."""
-    derived = {**stored, "difficulty": manifest.cases[row.case_id].difficulty}
-    for name in niki_fields.OF_TRIAL:
-        derived.pop(name, None)
-    return derived | niki_fields.trial(manifest, row.outcome)
-
-
 def _trial_problems(manifest: Manifest, *, claims_complete: bool) -> Iterator[str]:
     design = manifest.design
     assert design
@@ -84,11 +70,9 @@ def _trial_problems(manifest: Manifest, *, claims_complete: bool) -> Iterator[st
         if row.id != trial_id(arm, manifest.cases[row.case_id].hash, row.repetition, design.seed)
     ]:
         yield f"trial ids do not belong to this config, case and seed: {some(foreign, 3)}"
-    planned = range(1, design.repetitions + 1)
-    if claims_complete and sum(row.repetition in planned for row in manifest.trials) < len(
-        manifest.cases
-    ) * len(planned):
-        missing = set(itertools.product(manifest.cases, planned)) - set(map(_KEY, manifest.trials))
+    present = {(row.case_id, row.repetition) for row in manifest.trials}
+    planned = set(itertools.product(manifest.cases, range(1, design.repetitions + 1)))
+    if claims_complete and (missing := planned - present):
         yield f"trials are missing: {some(f'{case} repetition {n}' for case, n in missing)}"
 
 
@@ -102,8 +86,8 @@ def audit_arms(arms: Sequence[Manifest]) -> Iterator[str]:
         for name in ("measures", "method"):
             if getattr(arm, name) != getattr(reference, name):
                 yield f"the {name} of {reference.arm} and {arm.arm} differ"
-        ours, theirs = (list(map(_KEY, each.trials)) for each in (reference, arm))
-        if ours != theirs and (unpaired := {*ours} ^ {*theirs}):
+        keys = [{(row.case_id, row.repetition) for row in each.trials} for each in (reference, arm)]
+        if unpaired := keys[0] ^ keys[1]:
             yield f"only one of {reference.arm} and {arm.arm} has: {some(f'{c} repetition {n}' for c, n in unpaired)}"
 
 

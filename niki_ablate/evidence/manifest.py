@@ -60,13 +60,12 @@ def _config_as_written(document: Table) -> Table:
 
 def to_document(manifest: Manifest) -> dict[str, Any]:
     """The manifest's JSON, with every figure and hash derived from its trials, cases and config."""
-    rows = sorted(manifest.trials, key=lambda row: (row.case_id, row.repetition))
-    document = without_trials(manifest) | {"trials": [_row_to_json(row, manifest) for row in rows]}
+    document = unsealed(manifest)
     return document | {"content_hash": content_hash(document)}
 
 
-def without_trials(manifest: Manifest) -> dict[str, Any]:
-    """The same without the trials' rows and the hash of the whole."""
+def unsealed(manifest: Manifest) -> dict[str, Any]:
+    """The same without the hash of the whole."""
     design = manifest.design
     assert design, "only our own runs are written as manifests"
     unit = "cpu_seconds" if manifest.traits.compares_cpu else "usd"
@@ -125,6 +124,10 @@ def without_trials(manifest: Manifest) -> dict[str, Any]:
             },
         },
         "cases": [_case_to_json(manifest.cases[case_id]) for case_id in sorted(manifest.cases)],
+        "trials": [
+            _row_to_json(row, manifest)
+            for row in sorted(manifest.trials, key=lambda row: (row.case_id, row.repetition))
+        ],
     }
 
 

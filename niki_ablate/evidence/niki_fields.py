@@ -8,8 +8,6 @@ from niki_ablate.evidence import format1
 from niki_ablate.evidence.figures import ArmFigures
 from niki_ablate.evidence.model import Manifest
 
-OF_TRIAL = ("caught", *format1.FLAGS, "timed_out")
-
 
 def header(manifest: Manifest, overall: ArmFigures) -> dict[str, Any]:
     """A score is no catch rate, so those fields are null for it."""

@@ -56,6 +56,8 @@ def test_a_claim_needs_its_evidence_and_its_end(ws, run):
         (lambda d: d["trials"].pop(4), "trials are missing: c00 repetition 2"),
         (lambda d: d["trials"].append(d["trials"][4]), "listed twice"),
         (lambda d: d["trials"][6].update(caught=True), "trials[7].caught is true"),
+        (lambda d: d["trials"].reverse(), "trials[1].case_id is"),
+        (lambda d: d["trials"][6].update(findings=[]), "trials[7].findings is []"),
         (lambda d: d["trials"][6]["metrics"].update(caught=True), "niki_catch_rate"),
         (lambda d: d.update(method=1), "the method of a and b differ"),
         (lambda d: d["trials"][6].update(cost_usd=-1), "cost_usd is -1"),
