@@ -58,9 +58,8 @@ class TerminalListener(Listener):
     def close(self) -> None:
         if self._bar:
             self._bar.stop()
-        if (
-            self._latest and 0 < self._latest.done < self._latest.total
-        ):  # a run that stops short has spent too
+        # A run that stops short has spent too.
+        if self._latest and 0 < self._latest.done < self._latest.total:
             self.lines += say(" · ".join(_parts(self._latest)))
 
 

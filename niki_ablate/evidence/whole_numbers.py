@@ -17,10 +17,8 @@ def as_floats(data: Any) -> Any:
     """JSON data in which equal numbers are written alike."""
     if isinstance(data, float):
         return data + 0.0  # -0.0 becomes 0.0
-    if type(data) is int:
-        return float(
-            data if abs(data) < 1e308 else str(data)
-        )  # past the largest float it is infinite, as in any reader
+    if type(data) is int:  # past the largest float it is infinite, as in any reader
+        return float(data if abs(data) < 1e308 else str(data))
     if isinstance(data, dict):
         return {
             key if isinstance(key, str) else json.dumps(key): item

@@ -226,8 +226,14 @@ class ActiveRun:
         done = sum(map(self.is_done, self.plan.trials))
         at = now()
         results = results_hash(self.history.values(), at)
-        record = replace(record, at=at, done=done, spend_usd=sum(paid) if paid else None, results=results)
-        record = replace(record, spend_is_partial=any(a.may_have_paid_more for a in self.attempts()))
+        record = replace(
+            record,
+            at=at,
+            done=done,
+            spend_usd=sum(paid) if paid else None,
+            spend_is_partial=any(attempt.may_have_paid_more for attempt in self.attempts()),
+            results=results,
+        )
         self.journal.append("run", {"record": asdict(record)})
         self.journal.flush()
 

@@ -38,10 +38,8 @@ def sign_flip_p(differences: Floats) -> float:
         total > _EXACT_WORK / 100
     ):
         return _simulated_p({step / scale: count for step, count in cases.items()}, abs(observed) / scale)
-    law, least = (
-        np.ones(1),
-        0,
-    )  # of the sum of the steps that point up, from its least value that is not lost to rounding
+    law = np.ones(1)  # of the sum of the steps that point up
+    least = 0  # where the law starts: the least sum whose chance is not lost to rounding
     for step, count in sorted(cases.items()):
         grown = np.zeros(len(law) + step * count)
         for ups, chance in enumerate(_fair_coin(count)):

@@ -16,7 +16,7 @@ from tests.support import REPO, Workspace, wait_until
 CLIENT_KEY = "the-clients-own-key"
 WORKER_KEY = "a-key-of-the-workers-own"
 CLIENT_MODULES = (
-    *("bootstrapped.bootstrap", "genai_prices", "tomlkit", "tabulate", "niki_ablate.cli.app"),
+    *("genai_prices", "tomlkit", "tabulate", "niki_ablate.cli.app"),
     *("niki_ablate.api.running", "niki_ablate.api.reporting", "niki_ablate.harnesses.python"),
     "niki_ablate.runner.dask_cluster.executor",
 )

@@ -77,9 +77,8 @@ def read_outcome(
     failure.raw = raw
     calls = [call for side in sides for call in side.calls]
     failure.spend_usd = 0.0 if failure.fatal and not calls else _dollars(calls)
-    failure.spend_is_partial = (
-        REPORT not in raw and not failure.fatal
-    ) or None  # a failed stage is not recorded
+    if REPORT not in raw and not failure.fatal:
+        failure.spend_is_partial = True  # a failed stage is not recorded
     raise failure
 
 

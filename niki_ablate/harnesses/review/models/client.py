@@ -115,6 +115,7 @@ class Caller:
                 billed = self._metered(stage, response, "").spend_usd
                 self.wasted_usd += billed or 0.0
                 self.unmetered |= billed is None
+                # 503 is waited out as any busy host is, and unlike 500 counts as no further bill.
                 raise exceptions.ModelHTTPError(503, stage.model, "The model's host failed during the reply.")
             except Exception as error:  # three SDKs, each with errors of its own for a broken reply
                 if limit.expired():

@@ -76,10 +76,8 @@ def may_be_billed(stage: Stage, error: BaseException) -> bool:
     """Unless the provider turned the request down, or it never left. Each SDK wraps its HTTP library's error."""
     if isinstance(error, exceptions.ModelHTTPError):
         # OpenRouter also reports a host that failed after it began as 500, inside HTTP 200.
-        return error.status_code in _LOST_ON_THE_WAY or (stage.provider, error.status_code) == (
-            "openrouter",
-            500,
-        )
+        host_failed = stage.provider == "openrouter" and error.status_code == 500
+        return host_failed or error.status_code in _LOST_ON_THE_WAY
     if isinstance(error, exceptions.UserError) or type(error).__name__ in _UNSENT:
         return False
     return error.__cause__ is None or may_be_billed(stage, error.__cause__)
